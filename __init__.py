@@ -1,0 +1,1 @@
+"""Rackwatch: explained fault alerts for HPC clusters."""

@@ -1,0 +1,3 @@
+from rackwatch.cli.main import main
+
+main(prog_name="rackwatch")

@@ -1,0 +1,1 @@
+"""The `rackwatch` command: argument parsing and printing only."""

@@ -1,0 +1,1 @@
+"""The controller: stores minutes, joins jobs, runs the pipeline and delivers alerts."""

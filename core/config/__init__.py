@@ -1,0 +1,1 @@
+"""The one YAML file that configures agents and controller. Each setting is defined once."""

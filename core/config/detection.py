@@ -1,0 +1,7 @@
+"""Detection settings."""
+
+from rackwatch.core.config.section import Section
+
+
+class DetectionConfig(Section):
+    pass

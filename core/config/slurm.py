@@ -1,0 +1,7 @@
+"""Where job context comes from."""
+
+from rackwatch.core.config.section import Section
+
+
+class SlurmConfig(Section):
+    source: str = "auto"

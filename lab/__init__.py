@@ -1,0 +1,1 @@
+"""Recordings, the simulator, the emulated rack, the demo and benchmarks."""

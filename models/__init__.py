@@ -1,0 +1,1 @@
+"""The detection pipeline and its training. No sockets, no database, no clock."""
