@@ -1,0 +1,1 @@
+"""Anomaly detectors behind one interface. Loading and scoring need only numpy and onnxruntime."""
