@@ -1,0 +1,1 @@
+"""From alert changes to syslog lines: routes, acknowledgements, silences and the outbox."""

@@ -1,0 +1,1 @@
+"""Syslog over the local socket, UDP, TCP and TLS."""
