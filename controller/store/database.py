@@ -1,0 +1,85 @@
+"""The one writing connection. Group statements with `with db.atomic():`, which nests."""
+
+import fcntl
+import grp
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from sqlite_utils import Database
+
+from rackwatch.controller.store.reading import database_path, explained_errors
+from rackwatch.controller.store.schema import migrate
+from rackwatch.core.config.site import Config
+from rackwatch.core.errors import InputError, RackwatchError
+from rackwatch.plugins.files import inherit_owner
+
+MOUNTS = Path("/proc/self/mounts")
+# SQLite's write-ahead log needs shared memory and sound locks, which these do not promise.
+NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "panfs", "wekafs")
+NETWORK_FUSE = ("fuse.sshfs", "fuse.glusterfs", "fuse.ceph")
+
+
+@contextmanager
+def writing(config: Config) -> Iterator[Database]:
+    """Open the database, making or migrating it first, and keep every other writer out."""
+    path = database_path(config)
+    with exclusive(config), explained_errors(path):
+        _make_private(path, config.controller.admin_group)
+        with closing(sqlite3.connect(path, isolation_level=None, timeout=30)) as conn:
+            db = Database(conn, execute_plugins=False)
+            db.execute("PRAGMA journal_mode = WAL")
+            db.execute("PRAGMA synchronous = FULL")  # a receipt must outlive a power cut
+            db.execute("PRAGMA journal_size_limit = 67108864")
+            migrate(db, path)
+            yield db
+
+
+@contextmanager
+def exclusive(config: Config) -> Iterator[None]:
+    config.state_dir.mkdir(parents=True, exist_ok=True)
+    refuse_network_disk(config.state_dir)
+    path = config.state_dir / "controller.lock"
+    path.touch(0o600)
+    inherit_owner(path)
+    with path.open("r+") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise RackwatchError(
+                f"a controller (process {lock.read().strip()}) is using {config.state_dir}: "
+                "stop it first"
+            ) from None
+        lock.write(f"{os.getpid():<10}\n")
+        lock.flush()
+        yield
+
+
+def refuse_network_disk(folder: Path) -> None:
+    mounts = (line.replace("\\040", "\0").split(" ") for line in MOUNTS.read_text().splitlines())
+    kinds = {Path(fields[1].replace("\0", " ")): fields[2] for fields in mounts}
+    real = folder.resolve()
+    kind = next((kinds[path] for path in (real, *real.parents) if path in kinds), "")
+    if kind.startswith(NETWORK_FILE_SYSTEMS + NETWORK_FUSE):
+        raise InputError(
+            f"state_dir {folder} is on {kind}, where SQLite can corrupt its database: "
+            "choose a folder on a local disk"
+        )
+
+
+def _make_private(path: Path, admin_group: str) -> None:
+    """SQLite gives its side files the mode of the database, but not its group."""
+    if not path.exists():
+        path.touch(0o600)
+        inherit_owner(path)
+    files = [path, path.with_suffix(".db-wal"), path.with_suffix(".db-shm")]
+    for file in files[1:]:
+        file.touch(0o600)
+    owner = path.stat().st_uid
+    for file in files:
+        file.chmod(0o600)
+        with suppress(KeyError, PermissionError):  # no such group, or we are not in it
+            os.chown(file, owner, grp.getgrnam(admin_group).gr_gid)
+            file.chmod(0o640)
