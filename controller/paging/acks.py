@@ -1,7 +1,14 @@
 """Acknowledgements. One holds until its alert recovers or escalates, and stays on record."""
 
+from __future__ import annotations
+
+from sqlite3 import Connection
+from typing import TYPE_CHECKING
+
 from msgspec import Struct, structs
-from sqlite_utils import Database
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
 
 
 class Ack(Struct, frozen=True):
@@ -30,10 +37,15 @@ def lapse(db: Database, alert_id: str, now: int) -> None:
     )
 
 
-def holding(db: Database) -> dict[str, Ack]:
+def prune(db: Database, before: int) -> None:
+    db.execute("delete from acks where lapsed_at < ?", [before])
+
+
+def holding(conn: Connection) -> dict[str, Ack]:
     """The acknowledgements in force, by alert."""
-    return {row["alert_id"]: Ack(**row) for row in db.table("acks").rows_where("lapsed_at is null")}
+    return {row[0]: Ack(*row) for row in conn.execute("select * from acks where lapsed_at is null")}
 
 
-def history(db: Database, alert_id: str) -> list[Ack]:
-    return [Ack(**row) for row in db.table("acks").rows_where("alert_id = ?", [alert_id], "rowid")]
+def history(conn: Connection, alert_id: str) -> list[Ack]:
+    rows = conn.execute("select * from acks where alert_id = ? order by rowid", [alert_id])
+    return [Ack(*row) for row in rows]

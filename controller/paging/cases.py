@@ -27,6 +27,11 @@ def load(db: Database) -> dict[str, Case]:
     return {alert_id: msgspec.json.decode(state, type=Case) for alert_id, state in rows}
 
 
+def find(db: Database, alert_id: str) -> Case | None:
+    rows = db.execute("select state from cases where alert_id = ?", [alert_id])
+    return next((msgspec.json.decode(state, type=Case) for (state,) in rows), None)
+
+
 def save(db: Database, case: Case) -> None:
     db.execute(
         "insert into cases values (?1, ?2) "

@@ -38,7 +38,7 @@ class Courier:
         self._settle()
         if self._trip or time.monotonic() < self._retry_at:
             return
-        if entries := outbox.waiting(self._db, BATCH):
+        if entries := outbox.waiting(self._db.conn, BATCH):
             self._trip = self._thread.submit(self._deliver, entries)
             wait([self._trip], LINGER_S)
             self._settle()

@@ -1,18 +1,20 @@
 """Lines wait here, in order, until the sink has taken them, and stay on as the paging log."""
 
-from collections.abc import Iterator
+from __future__ import annotations
+
+from sqlite3 import Connection
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
-from sqlite_utils import Database
 
 from rackwatch.controller.paging.routes import RECORD, is_page
 from rackwatch.controller.paging.wording import Fields
 from rackwatch.core.config.paging import Severity
-from rackwatch.core.times import DAY
 from rackwatch.plugins.sink import Line
 from rackwatch.plugins.syslog.fields import format_fields
 
-KEEP_S = 90 * DAY
+if TYPE_CHECKING:
+    from sqlite_utils import Database
 
 
 class Entry(Struct, frozen=True):
@@ -51,37 +53,37 @@ def add(db: Database, now: int, severity: Severity, fields: Fields, muted: bool 
     return cursor.lastrowid or 0
 
 
-def waiting(db: Database, limit: int) -> list[Entry]:
-    return list(_select(db, "sent_at is null order by id limit ?", limit))
+def waiting(conn: Connection, limit: int) -> list[Entry]:
+    return _select(conn, "sent_at is null order by id limit ?", limit)
 
 
-def count_waiting(db: Database) -> int:
-    return int(db.execute("select count(*) from outbox where sent_at is null").fetchone()[0])
+def count_waiting(conn: Connection) -> int:
+    return int(conn.execute("select count(*) from outbox where sent_at is null").fetchone()[0])
 
 
-def entry(db: Database, entry_id: int) -> Entry:
-    return next(_select(db, "id = ?", entry_id))
+def entry(conn: Connection, entry_id: int) -> Entry:
+    return _select(conn, "id = ?", entry_id)[0]
 
 
-def lines_of(db: Database, alert_id: str) -> list[Entry]:
-    return list(_select(db, "alert_id = ? order by id", alert_id))
+def lines_of(conn: Connection, alert_id: str) -> list[Entry]:
+    return _select(conn, "alert_id = ? order by id", alert_id)
 
 
-def pages_since(db: Database, since: int) -> list[Entry]:
-    return list(_select(db, "page and time >= ? order by id", since))
+def pages_since(conn: Connection, since: int) -> list[Entry]:
+    return _select(conn, "page and time >= ? order by id", since)
 
 
-def count_pages(db: Database, after: int, until: int) -> int:
+def count_pages(conn: Connection, after: int, until: int) -> int:
     """The pages that count towards the rate cap."""
     return sum(
         after < page.time <= until and page.event not in ("digest", "test")
-        for page in pages_since(db, after)
+        for page in pages_since(conn, after)
     )
 
 
-def has_event(db: Database, event: str, after: int, until: int) -> bool:
+def has_event(conn: Connection, event: str, after: int, until: int) -> bool:
     """Bounded on both sides, so that a line from a clock that ran ahead holds nothing back."""
-    return any(_select(db, "event = ? and time > ? and time <= ? limit 1", event, after, until))
+    return bool(_select(conn, "event = ? and time > ? and time <= ? limit 1", event, after, until))
 
 
 def mark_sent(db: Database, entry_id: int, now: int) -> None:
@@ -92,11 +94,11 @@ def mark_failed(db: Database, error: str) -> None:
     db.execute("update outbox set error = ?1 where sent_at is null and error is not ?1", [error])
 
 
-def prune(db: Database, now: int) -> None:
-    db.execute("delete from outbox where sent_at < ?", [now - KEEP_S])
+def prune(db: Database, before: int) -> None:
+    db.execute("delete from outbox where sent_at < ?", [before])
 
 
-def _select(db: Database, where: str, *values: object) -> Iterator[Entry]:
+def _select(conn: Connection, where: str, *values: object) -> list[Entry]:
     columns = ", ".join(Entry.__struct_fields__)
-    rows = db.execute(f"select {columns} from outbox where {where}", values).fetchall()
-    return (Entry(*row) for row in rows)
+    rows = conn.execute(f"select {columns} from outbox where {where}", values)
+    return [Entry(*row) for row in rows]

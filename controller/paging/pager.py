@@ -4,9 +4,11 @@ from collections.abc import Iterable
 
 from sqlite_utils import Database
 
+from rackwatch.controller.api import Handler
 from rackwatch.controller.paging import acks, cases, outbox, silences
 from rackwatch.controller.paging.courier import Courier
 from rackwatch.controller.paging.policy import Round
+from rackwatch.controller.paging.requests import Requests
 from rackwatch.controller.paging.routes import FOLLOW_UP, RECORD
 from rackwatch.core.alerts import AlertChange
 from rackwatch.core.config.site import Config
@@ -18,6 +20,11 @@ def create_tables(db: Database) -> None:
         part.create_table(db)
 
 
+def prune(db: Database, before: int) -> None:
+    for part in (outbox, acks, silences):
+        part.prune(db, before)
+
+
 class Pager:
     def __init__(self, config: Config, db: Database) -> None:
         self._config, self._db = config, db
@@ -27,12 +34,14 @@ class Pager:
         self._courier.use(config)
         self._config = config
 
+    def requests(self) -> dict[str, Handler]:
+        return Requests(self._db, lambda: self._config).handlers()
+
     def record(self, time: int, changes: Iterable[AlertChange]) -> None:
         """Call for every scored minute, inside its transaction, even when nothing changed."""
         now = self._now()
         Round(self._db, self._config.paging, now).run(changes)
         self._heartbeat(time, now)
-        outbox.prune(self._db, now)
 
     def notice(self, text: str) -> None:
         """Log a job's note or a drain. It pages nobody."""
@@ -52,9 +61,9 @@ class Pager:
         """It follows a scored minute, so it stops if scoring or any link to the pager does."""
         period_s = self._config.paging.heartbeat_minutes * MINUTE
         last_due = now - period_s + MINUTE // 2  # minutes do not close on the exact second
-        if not period_s or outbox.has_event(self._db, "heartbeat", last_due, now):
+        if not period_s or outbox.has_event(self._db.conn, "heartbeat", last_due, now):
             return
-        if self._courier.error and outbox.count_waiting(self._db):
+        if self._courier.error and outbox.count_waiting(self._db.conn):
             return  # old heartbeats would only pile up
         fields = {"event": "heartbeat", "scored": format_time(scored), "next_s": period_s}
         outbox.add(self._db, now, FOLLOW_UP, fields)

@@ -18,14 +18,14 @@ class Round:
     def __init__(self, db: Database, settings: PagingConfig, now: int) -> None:
         self._db, self._settings, self._now = db, settings, now
         self._cases = cases.load(db)
-        self._silences = silences.in_force(db, now)
+        self._silences = silences.in_force(db.conn, now)
         self._window = (now - settings.digest_minutes * MINUTE, now)
-        self._pages_left = settings.max_pages - outbox.count_pages(db, *self._window)
+        self._pages_left = settings.max_pages - outbox.count_pages(db.conn, *self._window)
 
     def run(self, changes: Iterable[AlertChange]) -> None:
         for change in changes:
             self._take(change)
-        acknowledged = acks.holding(self._db)
+        acknowledged = acks.holding(self._db.conn)
         for case in sorted(self._cases.values(), key=self._precedence):
             self._review(case, case.alert.id in acknowledged)
         self._digest()
@@ -119,7 +119,7 @@ class Round:
 
     def _digest(self) -> None:
         held = [c for c in self._cases.values() if c.held and not self._silence_of(c.alert)]
-        if held and not outbox.has_event(self._db, "digest", *self._window):
+        if held and not outbox.has_event(self._db.conn, "digest", *self._window):
             self._send(PAGE, digest_fields([case.alert for case in held], self._now))
             for case in held:
                 case.held = False

@@ -1,15 +1,21 @@
 """Silences. Each expires, and an alert that outlasts it is announced then."""
 
+from __future__ import annotations
+
 from functools import lru_cache
+from sqlite3 import Connection
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
-from sqlite_utils import Database
 
 from rackwatch.core.alerts import Alert
 from rackwatch.core.errors import InputError
 from rackwatch.core.hostlist import expand
 from rackwatch.core.times import DAY
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
 
 MAX_LENGTH_S = 30 * DAY
 
@@ -53,11 +59,16 @@ def add(db: Database, silence: Silence) -> Silence:
 
 
 def end(db: Database, silence_id: int, user: str, now: int) -> None:
-    if silence_id not in (silence.id for silence in in_force(db, now)):
+    if silence_id not in (silence.id for silence in in_force(db.conn, now)):
         raise InputError(f"no silence {silence_id} is in force: see `rackwatch silence --list`")
     db.table("silences").update(silence_id, {"end": now, "ended_by": user})
 
 
-def in_force(db: Database, now: float) -> list[Silence]:
-    rows = db.table("silences").rows_where('"end" > ?', [now], "id")
-    return msgspec.convert(list(rows), list[Silence], strict=False)
+def prune(db: Database, before: int) -> None:
+    db.execute("delete from silences where end < ?", [before])
+
+
+def in_force(conn: Connection, now: float) -> list[Silence]:
+    rows = conn.execute("select * from silences where end > ? order by id", [now])
+    fields = [dict(zip(Silence.__struct_fields__, row, strict=True)) for row in rows]
+    return msgspec.convert(fields, list[Silence], strict=False)

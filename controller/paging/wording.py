@@ -32,6 +32,11 @@ def alert_fields(alert: Alert, event: str) -> Fields:
     return fields | {"summary": f"Over after {lasted}. It was: {alert.summary}"}
 
 
+def ack_fields(alert: Alert, user: str, note: str) -> Fields:
+    about = {"tier": alert.tier, "id": alert.id, "event": "acknowledged", "kind": alert.kind}
+    return about | {"nodes": fold(alert.nodes), "by": user, "note": note}
+
+
 def digest_fields(alerts: Sequence[Alert], now: int) -> Fields:
     kinds = Counter(alert.kind for alert in alerts).most_common()
     return {

@@ -1,21 +1,71 @@
 """Reads the YAML file into a `Config`."""
 
+import os
 from pathlib import Path
 
-import msgspec
 import yaml
 
+from rackwatch.core.config.building import Builder, Misfit
 from rackwatch.core.config.site import Config
 from rackwatch.core.errors import InputError
 
+MAX_BYTES = 4 << 20
+_Loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
+
 
 def load_config(path: Path) -> Config:
-    """Relative paths in the file count from the file's folder."""
     try:
-        return msgspec.convert(
-            yaml.safe_load(path.read_bytes()),
-            Config,
-            dec_hook=lambda _, value: path.absolute().parent / value,
-        )
-    except (OSError, yaml.YAMLError, msgspec.ValidationError) as error:
-        raise InputError(f"{path}: {error}") from None
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except FileNotFoundError:
+        raise InputError(
+            f"{path} does not exist: write it with `rackwatch init`, or name another with --config"
+        ) from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}: --config must name a readable file") from None
+    return parse_config(content, path)
+
+
+def parse_config(content: bytes, path: Path) -> Config:
+    """Relative paths in the content count from the folder of `path`."""
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path} is over {MAX_BYTES >> 20} MB: is it the configuration file?")
+    try:
+        root = yaml.compose(content, _Loader)
+        if root is None:
+            raise InputError(f"{path} is empty: write it with `rackwatch init`")
+        config: Config = Builder(lambda name: _locate(name, path)).build(root, Config)
+    except Misfit as error:
+        raise InputError(f"{path}, {error}") from None
+    except yaml.MarkedYAMLError as error:
+        raise InputError(f"{path}, {_explain(error)}") from None
+    except yaml.YAMLError:
+        raise InputError(f"{path} is not plain text: save it as UTF-8") from None
+    except RecursionError:
+        raise InputError(f"{path} nests too deeply: does an alias refer to itself?") from None
+    return config
+
+
+def _locate(name: str, config_path: Path) -> Path:
+    """systemd's `LoadCredential=DIR:...` offers the file DIR/NAME under the name DIR_NAME."""
+    credentials = os.environ.get("CREDENTIALS_DIRECTORY")
+    if credentials and not name.startswith(("/", "~")):
+        credential = Path(credentials, "_".join(Path(name).parts))
+        if credential.is_file():
+            return credential
+    return config_path.absolute().parent / os.path.expanduser(name)  # noqa: PTH111 (never raises)
+
+
+def _explain(error: yaml.MarkedYAMLError) -> str:
+    mark = error.problem_mark or error.context_mark
+    place = f"line {mark.line + 1}, column {mark.column + 1}" if mark else "somewhere"
+    fault = " ".join(filter(None, (error.context, error.problem)))
+    if "flow" in fault:
+        cure = 'quote any value that holds [ ] { } or a comma, as in "c[01-16]"'
+    elif "document" in fault:
+        cure = "keep one document in the file, with every top-level key at the margin"
+    elif "quoted" in fault:
+        cure = "close each quote, and put a value that holds a backslash in 'single quotes'"
+    else:
+        cure = "indent with spaces, never tabs, put a space after each colon, and quote odd values"
+    return f"{place}: this is not YAML ({fault}): {cure}"

@@ -1,5 +1,6 @@
 """The whole configuration file."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -13,8 +14,11 @@ from rackwatch.core.config.racks import AgentConfig, RackConfig
 from rackwatch.core.config.section import Section
 from rackwatch.core.config.slurm import SlurmConfig
 from rackwatch.core.config.web import WebConfig
+from rackwatch.core.hostlist import fold
 
 DEFAULT_PATH = Path("/etc/rackwatch/rackwatch.yaml")
+# A rack's name is part of file names and of its systemd unit's name.
+RACK_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 
 
 class Config(Section):
@@ -30,3 +34,21 @@ class Config(Section):
     paging: PagingConfig = field(default_factory=PagingConfig)
     web: WebConfig = field(default_factory=WebConfig)
     clock: Annotated[Clock, Meta(description="A fast clock, for the demo and tests.")] = Clock()
+
+    def __post_init__(self) -> None:
+        if not self.racks:
+            raise ValueError('racks is empty: add one, as in r01: {nodes: "c[01-16]", bmc: ...}')
+        rack_of: dict[str, str] = {}
+        for name, rack in self.racks.items():
+            if not RACK_NAME.fullmatch(name):
+                raise ValueError(
+                    f"racks: {name!r} cannot name a rack: use up to 64 letters, digits, "
+                    "dots, dashes and underscores, beginning with a letter or a digit"
+                )
+            if shared := [node for node in rack.node_names if node in rack_of]:
+                other = rack_of[shared[0]]
+                nodes = fold(node for node in shared if rack_of[node] == other)
+                raise ValueError(
+                    f"racks.{name}.nodes: {nodes} is in racks.{other}.nodes too: keep it in one"
+                )
+            rack_of |= dict.fromkeys(rack.node_names, name)

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import socket
 import ssl
+import sys
 import termios
 import time
 from urllib.parse import urlsplit
@@ -16,6 +17,8 @@ from rackwatch.plugins.sink import Line
 TAG = "rackwatch"
 TIMEOUT_S = 5.0
 REFUSAL_WAIT_S = 0.005  # how long a "port unreachable" takes to cross a machine room
+TCP_RESET = 7  # the kernel's TCP_CLOSE; a receiver that closes in good order leaves CLOSE_WAIT
+REFUSED = "the receiver did not take the line: does it want TLS, or a certificate from us?"
 
 
 class SyslogSink:
@@ -63,11 +66,10 @@ class SyslogSink:
         a new connection, and the receiver's closing of it shows that the line was read."""
         with self._connect() as channel:
             channel.sendall(b"%d %s" % (len(message), message))
-            try:
+            with contextlib.suppress(TimeoutError):  # some proxies never close
                 _await_close(channel)
-            except TimeoutError:  # some proxies never close: settle for TCP's acknowledgement
-                if any(fcntl.ioctl(channel, termios.TIOCOUTQ, bytes(4))):
-                    raise
+            if _unacknowledged_bytes(channel) > 1:  # our own closing counts as one
+                raise ConnectionError(REFUSED)
 
     def _connect(self) -> socket.socket:
         if self._url.scheme == "tcp":
@@ -83,9 +85,15 @@ def _await_close(channel: socket.socket) -> None:
     if isinstance(channel, ssl.SSLSocket):
         with contextlib.suppress(ssl.SSLEOFError):  # rsyslog closes without a TLS farewell
             channel.unwrap()
+        if channel.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1)[0] == TCP_RESET:
+            raise ConnectionError(REFUSED)
     else:
         channel.shutdown(socket.SHUT_WR)
         channel.recv(1)
+
+
+def _unacknowledged_bytes(channel: socket.socket) -> int:
+    return int.from_bytes(fcntl.ioctl(channel, termios.TIOCOUTQ, bytes(4)), sys.byteorder)
 
 
 def _rfc5424(priority: int, line: Line) -> bytes:
