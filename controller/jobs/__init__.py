@@ -1,0 +1,1 @@
+"""Job context: which job ran where, and what its owner should be told."""

@@ -1,0 +1,1 @@
+"""Slurm: three sources of job context, the prolog and epilog hook, and draining."""
