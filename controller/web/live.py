@@ -1,0 +1,132 @@
+"""The controller's store as a source for one request, read through a connection of its own."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from msgspec.structs import replace
+
+from rackwatch.controller.jobs import ledger, views
+from rackwatch.controller.paging import acks, silences
+from rackwatch.controller.store.alerts import AlertFilter
+from rackwatch.controller.store.labels import Verdict, read_verdicts
+from rackwatch.controller.store.telemetry import read_series
+from rackwatch.controller.web.charts import Array, Window
+from rackwatch.controller.web.marks import is_on
+from rackwatch.controller.web.source import AlertTables, Handling, Readings
+from rackwatch.controller.web.words import moment
+from rackwatch.core.alerts import Alert, Label
+from rackwatch.core.jobs import Job
+from rackwatch.core.times import MINUTE
+from rackwatch.models.minute import Minute
+
+_VERDICTS = {"true": "a real fault", "false": "a false alarm"}
+
+
+@dataclass
+class LiveSource(AlertTables):
+    conn: sqlite3.Connection
+    minute: Minute | None
+    now: int
+    is_admin: bool  # anyone else is shown no job and no person
+
+    def latest(self) -> Minute | None:
+        return self.minute
+
+    def alerts(self, wanted: AlertFilter, limit: int | None = None, offset: int = 0) -> list[Alert]:
+        return [self._as_seen(alert) for alert in super().alerts(wanted, limit, offset)]
+
+    def alert(self, alert_id: str) -> Alert | None:
+        found = super().alert(alert_id)
+        return found and self._as_seen(found)
+
+    def readings(self, nodes: Sequence[str], window: Window) -> Readings:
+        first = window.start + -window.start % MINUTE
+        times = np.arange(first, window.end + 1, MINUTE)
+
+        def blank() -> Array:
+            return np.full(len(times), np.nan, np.float32)
+
+        values: dict[str, dict[str, Array]] = {node: defaultdict(blank) for node in nodes}
+        pdu: dict[str, Array] = defaultdict(blank)
+        for time, view in views.stored_views(self.conn, first, window.end + 1):
+            for node in nodes:
+                for signal, value in view.signals.get(node, {}).items():
+                    values[node][signal][(time - first) // MINUTE] = value
+        for rack, members in self._by_rack(nodes).items():
+            series = read_series(self.conn, rack, members, first, window.end + 1)
+            places = (series.times - first) // MINUTE
+            pdu[rack][places] = series.pdu_power_w
+            for row, column in np.ndindex(series.values.shape[1:]):
+                means = series.values[:, row, column]
+                known = np.isfinite(means)
+                values[members[row]][series.signals[column]][places[known]] = means[known]
+        return _without_empty_minutes(Readings(times, values, pdu))
+
+    def jobs(self, nodes: Sequence[str], window: Window) -> list[Job]:
+        found = (
+            run.job
+            for node in (nodes if self.is_admin else ())
+            for run in ledger.runs_between(self.conn, window.start, window.end, node)
+        )
+        return list(dict.fromkeys(found))
+
+    def runs(self, job_id: str) -> list[Job]:
+        return [run.job for run in ledger.runs_of(self.conn, job_id)] if self.is_admin else []
+
+    def labels(self, node: str, window: Window) -> list[Label]:
+        return [
+            Label(verdict.start, verdict.end or self.now, verdict.scope, node, verdict.kind)
+            for verdict in self._verdicts
+            if window.overlaps(verdict.start, verdict.end) and is_on(verdict, node)
+        ]
+
+    def handling(self, alerts: Iterable[Alert]) -> dict[str, Handling]:
+        if not self.is_admin:
+            return {}
+        holding, in_force = acks.holding(self.conn), silences.in_force(self.conn, self.now)
+        verdicts = {verdict.alert_id: verdict for verdict in self._verdicts}
+
+        def of(alert: Alert) -> Handling:
+            ack, verdict = holding.get(alert.id), verdicts.get(alert.id)
+            quiet = next((s for s in in_force if alert.end is None and s.covers(alert)), None)
+            return Handling(
+                f"by {ack.user} at {moment(ack.time)}" if ack else "",
+                f"by {quiet.user} until {moment(quiet.end)}" if quiet else "",
+                f"{_VERDICTS.get(verdict.verdict)} by {verdict.user}" if verdict else "",
+            )
+
+        return {alert.id: of(alert) for alert in alerts}
+
+    @cached_property
+    def _verdicts(self) -> list[Verdict]:
+        return read_verdicts(self.conn)
+
+    def _as_seen(self, alert: Alert) -> Alert:
+        return alert if self.is_admin else replace(alert, jobs=())
+
+    def _by_rack(self, nodes: Sequence[str]) -> dict[str, list[str]]:
+        racks = defaultdict(list)
+        for node in nodes:
+            if self.minute and node in self.minute.fleet.row:
+                racks[self.minute.fleet.racks[self.minute.fleet.row[node]]].append(node)
+        return racks
+
+
+def _without_empty_minutes(readings: Readings) -> Readings:
+    """Imported history may have a reading every few minutes, which must still draw as a line."""
+    series = [one for by_signal in readings.values.values() for one in by_signal.values()]
+    kept = np.isfinite(np.array([*series, *readings.pdu_power_w.values()])).any(axis=0)
+    if not series:
+        return readings
+    return Readings(
+        readings.times[kept],
+        {
+            node: {signal: one[kept] for signal, one in by_signal.items()}
+            for node, by_signal in readings.values.items()
+        },
+        {rack: watts[kept] for rack, watts in readings.pdu_power_w.items()},
+    )

@@ -1,0 +1,1 @@
+"""One module a page. Each turns a `Source` into what its template shows."""
