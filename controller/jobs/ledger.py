@@ -9,10 +9,8 @@ from msgspec.structs import replace
 
 from rackwatch.core.jobs import Job
 from rackwatch.core.times import MINUTE
-from rackwatch.plugins.slurm.records import Run
+from rackwatch.plugins.slurm.records import HOOK_LAG_S, Run
 from rackwatch.plugins.slurm.sources import Snapshot
-
-HOOK_LAG_S = 5  # before Slurm 23.02 a hook knows only when it ran, which is a little late
 
 _COLUMNS = (
     "job_id, user, name, nodes, cpus, start, end, node_cpus, node_gpus, suspended, "
@@ -85,8 +83,18 @@ class Ledger:
         self._save(known.row, replace(known.run, job=job), exact, now)
         self._rows.pop(known.run, None)  # the next poll has the last word
 
-    def latest(self, job_id: str) -> Entry | None:
-        return next(reversed(entries(self._db, "job_id = ?", job_id)), None)
+    def narrow_end(self, entry: Entry, end: int) -> Run:
+        """Take a node's word for the end only within the minute that polling left open."""
+        job = entry.run.job
+        if (
+            entry.end_is_exact
+            or not job.end
+            or not max(job.start, job.end - MINUTE) <= end <= job.end
+        ):
+            return entry.run
+        run = replace(entry.run, job=replace(job, end=end))
+        self._save(entry.row, run, True, entry.hook_heard_at)
+        return run
 
     def _merge(self, run: Run, asked_at: float, previous_poll: float | None = None) -> int:
         known = self._match(run)
@@ -97,7 +105,7 @@ class Ledger:
             job = replace(job, end=old.end)  # it ended while the poll was under way
         if run.job.end is not None:
             # Slurm forgets part of a job's allocation as it ends.
-            fuller = max(old, job, key=lambda one: (len(one.nodes), len(one.node_cpus)))
+            fuller = max(old, job, key=lambda one: len(one.nodes + one.node_cpus + one.node_gpus))
             end = run.job.end
             if known.run in self._rows and old.end is None:
                 end = max(end, int(previous_poll or 0))  # whatever Slurm's clock says

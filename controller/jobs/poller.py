@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Iterator
 from queue import SimpleQueue
 
@@ -9,12 +10,13 @@ from msgspec import Struct
 
 from rackwatch.core.clock import Clock
 from rackwatch.core.times import DAY, MINUTE
-from rackwatch.plugins.slurm.records import Run, SlurmError, Source
+from rackwatch.plugins.slurm.records import TIMEOUT_S, Run, SlurmError, Source
 from rackwatch.plugins.slurm.sources import Snapshot, take_snapshot
 
 log = logging.getLogger(__name__)
 
 GAP_S = 4 * MINUTE  # slurmctld itself lists an ended job for five minutes
+STALL_S = 3 * TIMEOUT_S  # of real time: a reply can trickle in, and a command hang unkillably
 MAX_GAP_S = 7 * DAY  # as long as agents spool by default
 
 
@@ -39,16 +41,23 @@ class Poller:
         self._answered_at = answered_at
         self._news: SimpleQueue[News] = SimpleQueue()
         self._stopping = threading.Event()
+        self._busy_since: float | None = None
+        self._stall_told: float | None = None
 
     def start(self) -> None:
         threading.Thread(target=self._run, name="slurm", daemon=True).start()
 
-    def stop(self) -> None:
+    def close(self) -> None:
         self._stopping.set()
 
     def news(self) -> Iterator[News]:
         while not self._news.empty():
             yield self._news.get()
+        since = self._busy_since
+        if since not in (None, self._stall_told) and time.monotonic() - (since or 0) > STALL_S:
+            self._stall_told = since
+            error = SlurmError("a query to Slurm hangs")
+            yield Failure(self._clock.now(), str(error), error.cure)
 
     def poll(self) -> None:
         now = self._clock.now()
@@ -67,13 +76,14 @@ class Poller:
         while not self._stopping.wait(self._until_after(polled)):
             if (minute := self._clock.now() // MINUTE) == polled:
                 continue
-            polled = minute
+            polled, self._busy_since = minute, time.monotonic()
             try:
                 self.poll()
             except Exception as error:  # a dead thread would leave us blind with no alert
                 log.exception("Polling Slurm failed")
                 problem = f"polling Slurm failed ({type(error).__name__})"
                 self._news.put(Failure(self._clock.now(), problem, "See the controller's log."))
+            self._busy_since = None
 
     def _until_after(self, minute: float) -> float:
         return self._clock.real_seconds(min((minute + 1) * MINUTE - self._clock.now(), MINUTE))

@@ -13,7 +13,7 @@ _SCHEMA = (
         node_gpus TEXT NOT NULL, submitted INTEGER NOT NULL, start INTEGER NOT NULL, end INTEGER,
         suspended INTEGER NOT NULL, batch_host TEXT NOT NULL,
         end_is_exact INTEGER NOT NULL DEFAULT 0, hook_heard_at REAL NOT NULL DEFAULT 0,
-        reviewed INTEGER NOT NULL DEFAULT 0, output_noted INTEGER NOT NULL DEFAULT 0)""",
+        reviewed INTEGER NOT NULL DEFAULT 0, epilog_heard INTEGER NOT NULL DEFAULT 0)""",
     "CREATE INDEX jobs_by_id ON jobs (job_id)",
     "CREATE INDEX jobs_by_alias ON jobs (alias) WHERE alias != ''",
     "CREATE INDEX jobs_by_end ON jobs (end, start)",
@@ -22,6 +22,7 @@ _SCHEMA = (
     """CREATE TABLE job_notes (
         id INTEGER PRIMARY KEY, time INTEGER NOT NULL, job_id TEXT NOT NULL, user TEXT NOT NULL,
         text TEXT NOT NULL, awaits_mail INTEGER NOT NULL)""",
+    "CREATE INDEX job_notes_to_mail ON job_notes (user, time) WHERE awaits_mail",
     """CREATE TABLE drains (
         alert_id TEXT NOT NULL, node TEXT NOT NULL, time INTEGER NOT NULL, outcome TEXT NOT NULL,
         PRIMARY KEY (alert_id, node))""",

@@ -4,7 +4,7 @@ A stored minute holds only what changed since the one before, and every hour's f
 """
 
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from sqlite3 import Connection
 
 import msgspec
@@ -29,14 +29,17 @@ class JobView(Struct, frozen=True, kw_only=True):
     blind_spots: tuple[BlindSpot, ...] = ()
 
 
-class _Change(Struct, frozen=True, omit_defaults=True):
-    states: bytes
-    # Beside the nodes, as the step from the minute before; -1 stands for missing.
+class _Figures(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    cpus: dict[str, int] | None = None  # the nodes, when they changed
+    # Beside the nodes, as the step from the minute before; a sum of -1 stands for missing.
     load_hundredths: list[int]
     memory_tenths: list[int]
+
+
+class _Change(_Figures, frozen=True, kw_only=True):
+    states: bytes
     added: list[Job] = []
     removed: list[int] = []  # places in the jobs of the minute before
-    cpus: dict[str, int] | None = None  # the nodes, when they changed
     maintenance: tuple[Maintenance, ...] = ()
     blind_spots: tuple[BlindSpot, ...] = ()
 
@@ -81,18 +84,13 @@ class _Chain:
             self.jobs = _in_order([*kept, *change.added])
 
     def view(self, change: _Change) -> JobView:
-        signals: dict[str, dict[str, float]] = {}
-        for node, load, memory in zip(self.cpus, self.loads, self.memories, strict=True):
-            if load >= 0:
-                signals[node] = {CPU_LOAD: load / 100}
-            if memory >= 0:
-                signals.setdefault(node, {})[MEM_USED] = memory / 10
+        signals = zip(self.cpus, map(_signals, self.loads, self.memories), strict=True)
         states = zip(self.cpus, change.states, strict=True)
         return JobView(
             jobs=self.jobs,
             states={node: _STATES[state] for node, state in states if state},
             cpus=self.cpus,
-            signals=signals,
+            signals={node: figures for node, figures in signals if figures},
             maintenance=change.maintenance,
             blind_spots=change.blind_spots,
         )
@@ -153,21 +151,49 @@ def busy_only(jobs: tuple[Job, ...]) -> JobView:
     return JobView(jobs=jobs, states=states)
 
 
-def _scored_views(db: Connection, start: int, end: int) -> Iterator[tuple[int, JobView]]:
-    chain = _Chain()
-    rows = db.execute(
+def node_signals(
+    db: Connection, nodes: Collection[str], start: int, end: int
+) -> Iterator[tuple[int, dict[str, dict[str, float]]]]:
+    """The load and memory of a few nodes, minute by minute, without a walk over the fleet."""
+    places: dict[str, int] = {}
+    sums: dict[str, tuple[int, int]] = {}
+    for time, _, packed in _rows(db, start, end):
+        change = msgspec.msgpack.decode(zlib.decompress(packed), type=_Figures)
+        if change.cpus is not None:
+            places = {node: place for place, node in enumerate(change.cpus) if node in nodes}
+            sums = dict.fromkeys(places, (0, 0))
+        for node, place in places.items():
+            load, memory = sums[node]
+            sums[node] = load + change.load_hundredths[place], memory + change.memory_tenths[place]
+        if time >= start:
+            yield time, {node: _signals(*figures) for node, figures in sums.items()}
+
+
+def _rows(db: Connection, start: int, end: int) -> Iterable[tuple[int, bool, bytes]]:
+    return db.execute(
         "SELECT time, whole, view FROM job_minutes WHERE time < ?2 AND time >= coalesce("
         "(SELECT time FROM job_minutes WHERE whole AND time <= ?1 ORDER BY time DESC LIMIT 1), ?1)"
         " ORDER BY time",
         [start, end],
     )
-    for time, whole, packed in rows:
+
+
+def _scored_views(db: Connection, start: int, end: int) -> Iterator[tuple[int, JobView]]:
+    chain = _Chain()
+    for time, whole, packed in _rows(db, start, end):
         if whole:
             chain = _Chain()
         change = msgspec.msgpack.decode(zlib.decompress(packed), type=_Change)
         chain.advance(change)
         if time >= start:
             yield time, chain.view(change)
+
+
+def _signals(load_hundredths: int, memory_tenths: int) -> dict[str, float]:
+    signals = {CPU_LOAD: load_hundredths / 100} if load_hundredths >= 0 else {}
+    if memory_tenths >= 0:
+        signals[MEM_USED] = memory_tenths / 10
+    return signals
 
 
 def _unscored_views(db: Connection, start: int, end: int) -> Iterator[tuple[int, JobView]]:

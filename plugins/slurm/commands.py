@@ -32,7 +32,7 @@ class CommandSource:
         """The commands find slurm.conf by themselves."""
 
     def poll(self) -> tuple[dict[str, Node], Queue]:
-        nodes = parse_node_lines(run("scontrol", "--all", "--oneliner", "show", "node"))
+        nodes = list_nodes()
         return nodes, parse_queue(run("squeue", "--all", "--json", f"--states={_STARTED}"))
 
     def accounting(self, start: int, end: int) -> list[Run]:
@@ -67,6 +67,10 @@ def run(*command: str, token: str = "") -> str:
         said = (done.stderr or done.stdout).decode(errors="replace").strip().rpartition("\n")[2]
         raise SlurmError(f"{program} failed: {said[:200] or f'exit status {done.returncode}'}")
     return done.stdout.decode(errors="replace")  # a job's name may be any bytes
+
+
+def list_nodes() -> dict[str, Node]:
+    return parse_node_lines(run("scontrol", "--all", "--oneliner", "show", "node"))
 
 
 def ask_sacct(start: int, end: int) -> list[Run]:

@@ -12,6 +12,7 @@ from rackwatch.core.hostlist import expand
 from rackwatch.core.jobs import Job, NodeState
 
 TIMEOUT_S = 40  # Slurm itself gives up on a dead slurmctld after about 10
+HOOK_LAG_S = 5  # before Slurm 23.02 a hook knows only when it ran, which is a little late
 NO_VALUE = 0xFFFFFFFE  # Slurm's "not set"; the next number is its "infinite"
 
 _ON_ITS_NODES = {"RUNNING", "CONFIGURING", "RESIZING", "SIGNALING", "SUSPENDED", "STOPPED"}

@@ -45,12 +45,12 @@ class RestSource:
         nodes = self.nodes()
         return nodes, replies.parse_queue(self.request("slurm", "jobs"))
 
-    def nodes(self, resource: str = "nodes") -> dict[str, Node]:
+    def nodes(self) -> dict[str, Node]:
         """Also finds the API's version, anew after an upgrade. A miss never reaches slurmctld."""
         for version in dict.fromkeys([self.version, *VERSIONS]):
             self.version = version
             try:
-                return replies.parse_nodes(self.request("slurm", resource))
+                return replies.parse_nodes(self.request("slurm", "nodes"))
             except _NotFound:
                 continue
         raise SlurmError(
