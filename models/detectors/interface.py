@@ -3,17 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rackwatch.core import registry
+from rackwatch.core.alerts import Label
 from rackwatch.models.minute import Floats
 
 Indices = NDArray[np.intp]
 
-_CHUNK = 256  # windows scored at once: few enough to stay in the processor's cache
+PIN_PREFIX = "pattern:"  # a label of such a kind names a workload pattern, and is no fault
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +32,11 @@ class Panel:
     segments: NDArray[np.integer] | None = None  # [time, node]; changes when the node's jobs do
     jobs: NDArray[np.integer] | None = None  # [time, node]; equal within a job, negative for none
     exclude: NDArray[np.bool_] | None = None  # [time, node]; known faults, not to be learnt
+    pins: Sequence[Label] = ()  # those whose kind starts with PIN_PREFIX say where a segment goes
+
+    @property
+    def times(self) -> NDArray[np.int64]:
+        return self.end + self.cadence_s * np.arange(1 - len(self.values), 1)
 
     def with_signals(self, signals: tuple[str, ...]) -> "Panel":
         """These signals in this order, with NaN for those that the panel lacks."""
@@ -67,7 +73,8 @@ class Scorer(ABC):
     """
 
     window: int  # the samples that a score depends on; fewer will do
-    chunk = _CHUNK
+    chunk = 256  # pairs scored at once: few enough to stay in the processor's cache
+    threshold: float | None = None  # for a detector that decides by a fixed score
 
     def __init__(self, fitted: Fitted) -> None:
         self.signals: tuple[str, ...] = tuple(fitted.arrays["signals"].tolist())
@@ -105,6 +112,19 @@ class Detector(Protocol):
         """Learn from stretches of one cadence. Raises `InputError` if they hold no readings."""
 
     def load(self, fitted: Fitted) -> Scorer: ...
+
+
+@runtime_checkable
+class Incremental(Protocol):
+    """A detector that can build on an earlier model of its own."""
+
+    def update(self, fitted: Fitted, panels: Sequence[Panel], seed: int) -> Fitted: ...
+
+
+def refit(detector: Detector, panels: Sequence[Panel], seed: int, last: Fitted | None) -> Fitted:
+    if last is not None and isinstance(detector, Incremental):
+        return detector.update(last, panels, seed)
+    return detector.fit(panels, seed)
 
 
 def find_detector(name: str) -> Detector:

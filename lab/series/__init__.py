@@ -1,0 +1,1 @@
+"""Runs and compares detectors on plain tables of signals."""
