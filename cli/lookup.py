@@ -12,19 +12,19 @@ from rackwatch.core.config.site import Config
 
 
 def look_up_alerts(config: Config, wanted: AlertFilter, limit: int | None) -> list[Listed]:
-    if _is_closed_to_us(config):
+    if is_closed_to_us(config):
         return convert(ask(config, "alerts", **structs.asdict(wanted)), list[Listed])[:limit]
     with reading(config) as conn:
         return listing(conn, wanted, config.clock.now(), limit)
 
 
 def look_up_alert(config: Config, alert_id: str) -> Dossier:
-    if _is_closed_to_us(config):
+    if is_closed_to_us(config):
         return convert(ask(config, "show", id=alert_id), Dossier)
     with reading(config) as conn:
         return dossier(conn, alert_id)
 
 
-def _is_closed_to_us(config: Config) -> bool:
+def is_closed_to_us(config: Config) -> bool:
     path = database_path(config)
     return path.exists() and not os.access(path, os.R_OK)

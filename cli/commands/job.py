@@ -6,7 +6,7 @@ import click
 import msgspec
 
 from rackwatch.cli.client import ask
-from rackwatch.cli.lookup import _is_closed_to_us
+from rackwatch.cli.lookup import is_closed_to_us
 from rackwatch.cli.options import config_option, json_option
 from rackwatch.controller.jobs.energy import NodeUse
 from rackwatch.controller.jobs.notes import finding_lines
@@ -30,7 +30,7 @@ def command(job_id: str, config: Config, as_json: bool) -> None:
     ID is 1234, an array task such as 1234_5, or part of a heterogeneous job such as 1234+1.
     Only root and the admin group see other users' jobs.
     """
-    if _is_closed_to_us(config):
+    if is_closed_to_us(config):
         reports = msgspec.convert(ask(config, "job", job_id=job_id), list[JobReport])
     else:
         with reading(config) as db:

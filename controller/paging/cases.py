@@ -14,6 +14,7 @@ class Case(Struct):
     urgent: bool = False  # it was announced while routed to the pager
     paged: bool = False  # the pager had a line of its own for it, and is owed the all-clear
     held: bool = False  # it waits for the next digest
+    observed: bool = False  # it was announced in observe-only mode, so nobody has heard
     reminders: int = 0
     noted: str = ""  # the quiet line last written in place of its news
 

@@ -17,7 +17,10 @@ from rackwatch.core.times import DAY, MINUTE
 class Round:
     def __init__(self, db: Database, settings: PagingConfig, now: int) -> None:
         self._db, self._settings, self._now = db, settings, now
-        self._cases = cases.load(db)
+        self._cases = {
+            alert_id: Case(case.alert) if case.observed and not settings.observe_only else case
+            for alert_id, case in cases.load(db).items()
+        }
         self._silences = silences.in_force(db.conn, now)
         self._window = (now - settings.digest_minutes * MINUTE, now)
         self._pages_left = settings.max_pages - outbox.count_pages(db.conn, *self._window)
@@ -101,6 +104,7 @@ class Round:
     def _announce(self, case: Case, severity: Severity, event: str) -> None:
         fields = alert_fields(case.alert, event)
         case.announced_at, case.noted = self._now, ""
+        case.observed = self._settings.observe_only
         if is_page(severity):
             case.urgent = True
             # A storm of small alerts must not delay the news that the whole room is in trouble.

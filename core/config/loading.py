@@ -1,6 +1,7 @@
 """Reads the YAML file into a `Config`."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import yaml
@@ -14,27 +15,43 @@ _Loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 
 
 def load_config(path: Path) -> Config:
+    return parse_config(_read(path), path)
+
+
+def load_config_as_written(path: Path) -> Config:
+    """Leaves relative paths as they are."""
+    return _build(_read(path), path, Path)
+
+
+def parse_config(content: bytes, path: Path) -> Config:
+    """Relative paths in the content count from the folder of `path`."""
+    return _build(content, path, lambda name: _locate(name, path))
+
+
+def credential_name(relative: Path) -> str:
+    return "_".join(relative.parts)
+
+
+def _read(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            return file.read(MAX_BYTES + 1)
     except FileNotFoundError:
         raise InputError(
             f"{path} does not exist: write it with `rackwatch init`, or name another with --config"
         ) from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}: --config must name a readable file") from None
-    return parse_config(content, path)
 
 
-def parse_config(content: bytes, path: Path) -> Config:
-    """Relative paths in the content count from the folder of `path`."""
+def _build(content: bytes, path: Path, locate: Callable[[str], Path]) -> Config:
     if len(content) > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES >> 20} MB: is it the configuration file?")
     try:
         root = yaml.compose(content, _Loader)
         if root is None:
             raise InputError(f"{path} is empty: write it with `rackwatch init`")
-        config: Config = Builder(lambda name: _locate(name, path)).build(root, Config)
+        config: Config = Builder(locate).build(root, Config)
     except Misfit as error:
         raise InputError(f"{path}, {error}") from None
     except yaml.MarkedYAMLError as error:
@@ -47,10 +64,10 @@ def parse_config(content: bytes, path: Path) -> Config:
 
 
 def _locate(name: str, config_path: Path) -> Path:
-    """systemd's `LoadCredential=DIR:...` offers the file DIR/NAME under the name DIR_NAME."""
+    """A service reads root's secrets through the copies that systemd makes for it."""
     credentials = os.environ.get("CREDENTIALS_DIRECTORY")
     if credentials and not name.startswith(("/", "~")):
-        credential = Path(credentials, "_".join(Path(name).parts))
+        credential = Path(credentials, credential_name(Path(name)))
         if credential.is_file():
             return credential
     return config_path.absolute().parent / os.path.expanduser(name)  # noqa: PTH111 (never raises)

@@ -17,22 +17,37 @@ from rackwatch.core.config.web import WebConfig
 from rackwatch.core.hostlist import fold
 
 DEFAULT_PATH = Path("/etc/rackwatch/rackwatch.yaml")
+DEFAULT_STATE_DIR = Path("/var/lib/rackwatch")
 # A rack's name is part of file names and of its systemd unit's name.
 RACK_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 
 
 class Config(Section):
     racks: Annotated[dict[str, RackConfig], Meta(description="The racks, by name.")]
-    state_dir: Annotated[Path, Meta(description="Holds the database, spools and models.")] = Path(
-        "/var/lib/rackwatch"
+    state_dir: Annotated[Path, Meta(description="Holds the database, spools and models.")] = (
+        DEFAULT_STATE_DIR
     )
-    agent: AgentConfig = field(default_factory=AgentConfig)
-    controller: ControllerConfig = field(default_factory=ControllerConfig)
-    slurm: SlurmConfig = field(default_factory=SlurmConfig)
-    detection: DetectionConfig = field(default_factory=DetectionConfig)
-    syslog: SyslogConfig = field(default_factory=SyslogConfig)
-    paging: PagingConfig = field(default_factory=PagingConfig)
-    web: WebConfig = field(default_factory=WebConfig)
+    agent: Annotated[AgentConfig, Meta(description="How agents poll.")] = field(
+        default_factory=AgentConfig
+    )
+    controller: Annotated[
+        ControllerConfig, Meta(description="The controller's address, timing and storage.")
+    ] = field(default_factory=ControllerConfig)
+    slurm: Annotated[SlurmConfig, Meta(description="Job context, notes and draining.")] = field(
+        default_factory=SlurmConfig
+    )
+    detection: Annotated[DetectionConfig, Meta(description="What counts as a fault.")] = field(
+        default_factory=DetectionConfig
+    )
+    syslog: Annotated[SyslogConfig, Meta(description="Where lines are sent.")] = field(
+        default_factory=SyslogConfig
+    )
+    paging: Annotated[PagingConfig, Meta(description="Which alerts wake somebody.")] = field(
+        default_factory=PagingConfig
+    )
+    web: Annotated[WebConfig, Meta(description="The web page and metrics.")] = field(
+        default_factory=WebConfig
+    )
     clock: Annotated[Clock, Meta(description="A fast clock, for the demo and tests.")] = Clock()
 
     def __post_init__(self) -> None:

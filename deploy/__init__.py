@@ -1,0 +1,1 @@
+"""Setting a site up and checking it: init, install, doctor, wheelhouse, and the references."""

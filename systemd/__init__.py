@@ -1,0 +1,1 @@
+"""The units and the pager rule, as package data for `rackwatch install`."""
