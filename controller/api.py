@@ -35,6 +35,7 @@ class Public:
     """Marks a handler that any local user may call. All others are for admins alone."""
 
     handler: Handler
+    writes: bool = True  # else it runs on the caller's thread, with a connection of its own
 
     def __call__(self, caller: Caller, arguments: dict[str, Any]) -> Any:
         return self.handler(caller, arguments)
@@ -53,8 +54,14 @@ class Api:
         """Wait for the writing thread to run and commit a request. Raises RackwatchError."""
         if name not in self._handlers:
             raise InputError(f"the controller knows no request {name!r}: restart it to upgrade it")
-        if not (caller.is_admin or isinstance(self._handlers[name], Public)):
+        handler = self._handlers[name]
+        if not (caller.is_admin or isinstance(handler, Public)):
             raise RackwatchError("only root and the admin group may do that")
+        if isinstance(handler, Public) and not handler.writes:
+            try:
+                return msgspec.to_builtins(handler(caller, arguments))
+            except Exception as error:
+                raise _explain(name, error) from None
         answer: Future[Any] = Future()
         self._waiting.put((name, caller, arguments, answer))
         os.eventfd_write(self.wakeup, 1)

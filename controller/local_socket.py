@@ -16,12 +16,16 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from rackwatch.controller.api import Api, Caller
+from rackwatch.controller.api import TIMEOUT_S, Api, Caller
 from rackwatch.core.config.site import Config
-from rackwatch.core.errors import RackwatchError
+from rackwatch.core.errors import InputError, RackwatchError
 
 MAX_REQUEST_BYTES = 1 << 20
 MAX_CONNECTIONS_A_USER = 16
+
+
+class ControllerDown(RackwatchError):
+    """Nothing answers on the controller's socket."""
 
 
 class Request(Struct):
@@ -47,6 +51,27 @@ def short_address(path: Path) -> Iterator[str]:
         yield f"/proc/self/fd/{folder}/{path.name}"
     finally:
         os.close(folder)
+
+
+def send_request(
+    config: Config, name: str, arguments: dict[str, Any], timeout_s: float = TIMEOUT_S + 5
+) -> Any:
+    path = socket_path(config)
+    try:
+        with socket.socket(socket.AF_UNIX) as link, short_address(path) as address:
+            link.settimeout(timeout_s)
+            link.connect(address)
+            link.sendall(msgspec.json.encode(Request(name, arguments)) + b"\n")
+            with link.makefile("rb") as lines:
+                reply = msgspec.json.decode(lines.readline(), type=Reply)
+    except (OSError, msgspec.DecodeError) as error:
+        cause = getattr(error, "strerror", None) or "no reply"
+        raise ControllerDown(
+            f"the controller does not answer on {path} ({cause}): check that it runs on this host"
+        ) from None
+    if reply.exit_code:
+        raise (InputError if reply.exit_code == 2 else RackwatchError)(reply.error)
+    return reply.result
 
 
 def identify(uid: int, gid: int, admin_group: str) -> Caller:

@@ -48,14 +48,18 @@ def make_keys(config: Config) -> list[Path]:
     made = []
     path = keys_folder(config) / CONTROLLER_KEY
     if not path.exists():
+        if any(keys_folder(config).glob("agent-*")):
+            raise InputError(
+                f"{path} is missing, and the agents' keys beside it depend on it: run this on the "
+                "controller's host, or put that file back, or empty the folder to replace every key"
+            )
         _write(path, _new_keys())
         made.append(path)
     controller = _read(path).public
     for rack in config.racks:
         path = agent_key_path(config, rack)
         allowed = path.with_suffix(".pub")
-        # A secret that was moved to its agent's host is not lacking, unless it names an old key.
-        if made[:1] == [path.with_name(CONTROLLER_KEY)] or not allowed.exists():
+        if not allowed.exists():  # a secret that was moved to its agent's host is not lacking
             keys = _new_keys(controller)
             _write(path, keys)
             _write(allowed, Keys(keys.public))

@@ -4,6 +4,7 @@ from rackwatch.cli.options import config_option
 from rackwatch.core.config.site import Config
 from rackwatch.core.errors import InputError
 from rackwatch.plugins.curve import keys_folder, make_keys, revoke_key
+from rackwatch.plugins.slurm.hook_keys import make_hook_keys
 
 
 @click.command()
@@ -19,7 +20,7 @@ def command(config: Config, revoke: str | None) -> None:
             raise InputError(f"{keys_folder(config)} has no key for the rack {revoke!r}")
         click.echo(f"Revoked the key of {revoke}.")
         return
-    made = make_keys(config)
+    made = [*make_keys(config), *make_hook_keys(config)]
     for path in made:
         click.echo(f"Made {path}")
     if not made:

@@ -6,7 +6,17 @@ from pathlib import Path
 
 from sqlite_utils import Database
 
-from rackwatch.controller.store import alerts, bundles, labels, maintenance, state, telemetry
+from rackwatch.controller.jobs import tables as jobs
+from rackwatch.controller.paging import pager
+from rackwatch.controller.store import (
+    alerts,
+    bundles,
+    labels,
+    maintenance,
+    minutes,
+    state,
+    telemetry,
+)
 from rackwatch.controller.store.reading import schema_version
 from rackwatch.plugins.files import inherit_owner, replacing
 
@@ -14,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def _first_tables(db: Database) -> None:
-    for part in (state, telemetry, alerts, labels, maintenance, bundles):
+    for part in (state, telemetry, minutes, alerts, labels, maintenance, bundles, jobs, pager):
         part.create_tables(db)
 
 

@@ -42,6 +42,7 @@ class Status(Struct, kw_only=True):
     minutes_skipped: int = 0  # while the controller was away
     work_s: float = 0.0  # the time that building and scoring the last minute took
     bundle: str = "starter"
+    training_since: int | None = None
 
 
 def create_tables(db: Database) -> None:

@@ -43,9 +43,13 @@ def create_tables(db: Database) -> None:
 
 
 def save_minute(db: Database, message: RackMinute, late: bool) -> bool:
-    """Say whether it was new. A repeat leaves the first copy in place."""
-    row = message.rack, message.time, late, zlib.compress(wire.encode(message), 1)
-    return db.execute("INSERT OR IGNORE INTO rack_minutes VALUES (?, ?, ?, ?)", row).rowcount > 0
+    """Say whether it was new. The first copy stays, unless a wrong clock sent it out of turn."""
+    cursor = db.execute(
+        "INSERT INTO rack_minutes VALUES (?, ?, ?, ?) ON CONFLICT (time, rack) DO UPDATE "
+        "SET late = 0, message = excluded.message WHERE late AND NOT excluded.late",
+        [message.rack, message.time, late, zlib.compress(wire.encode(message), 1)],
+    )
+    return cursor.rowcount > 0
 
 
 def save_hour(db: Database, minutes: Sequence[Readings]) -> None:
@@ -73,12 +77,37 @@ def compact_one(db: Database, before: int) -> bool:
     return row is not None
 
 
-def read_messages(conn: sqlite3.Connection, start: int, end: int) -> Iterator[RackMinute]:
-    """The minutes with `start <= time < end` that have not been compacted, in full."""
-    rows = conn.execute(
-        "SELECT message FROM rack_minutes WHERE time >= ? AND time < ? ORDER BY time", [start, end]
+def prune_some(db: Database, before: int) -> bool:
+    """Delete a few rows from before a whole hour, and say whether there were any."""
+    deleted = sum(
+        db.execute(
+            f"DELETE FROM {table} WHERE rowid IN "
+            f"(SELECT rowid FROM {table} WHERE {column} < ? LIMIT 100)",
+            [before],
+        ).rowcount
+        for table, column in (("rack_hours", "hour"), ("rack_minutes", "time"))
     )
-    return (_decode(zlib.decompress(blob)) for (blob,) in rows)
+    return deleted > 0
+
+
+def first_time(conn: sqlite3.Connection, since: int) -> int | None:
+    """The earliest stored minute from `since` on."""
+    hour, time = conn.execute(
+        "SELECT (SELECT min(hour) FROM rack_hours WHERE hour >= ?1), "
+        "(SELECT min(time) FROM rack_minutes WHERE time >= ?1)",
+        [since],
+    ).fetchone()
+    if hour is not None and (time is None or hour < time):
+        return next(read_readings(conn, hour, hour + HOUR)).notes.time
+    return time if time is None else int(time)
+
+
+def timely_messages(conn: sqlite3.Connection, start: int, end: int) -> list[RackMinute]:
+    """Those with `start <= time < end` that came in time and have not been compacted."""
+    rows = conn.execute(
+        "SELECT message FROM rack_minutes WHERE time >= ? AND time < ? AND NOT late", [start, end]
+    )
+    return [_decode(zlib.decompress(blob)) for (blob,) in rows]
 
 
 def read_readings(

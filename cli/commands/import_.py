@@ -1,0 +1,42 @@
+from pathlib import Path
+
+import click
+from rich.console import Console
+from rich.progress import Progress
+
+from rackwatch.cli.options import config_option
+from rackwatch.core.config.site import Config
+from rackwatch.core.hostlist import fold
+from rackwatch.core.times import DAY, format_time
+from rackwatch.plugins.text import printable
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path))
+@config_option
+def command(folder: Path, config: Config) -> None:
+    """Load a recording as history, so that the controller can train without waiting.
+
+    Stop the controller first. Only what precedes the stored history is taken, and only the nodes
+    that the configuration has. It raises no alert.
+    """
+    from rackwatch.controller.importing import import_history  # these are slow to load
+    from rackwatch.controller.store.database import writing
+    from rackwatch.lab.recording.reader import Recording
+
+    console = Console(stderr=True)
+    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
+    with writing(config) as db, bar:
+        recording = Recording(folder)
+        task = bar.add_task("Importing", total=recording.end - recording.start)
+        done = import_history(
+            config, db, recording, lambda time: bar.update(task, completed=time - recording.start)
+        )
+    span = f"from {format_time(done.start)} to {format_time(done.end)}"
+    click.echo(f"Imported {done.nodes:,} nodes {span}.")
+    if done.strangers:
+        click.echo(printable(f"Left out, since they are in no rack: {fold(done.strangers)}"))
+    if done.end < recording.end:
+        click.echo("Left out the rest, which overlaps the stored history or lies in the future.")
+    if done.end - done.start > (days := config.controller.keep_telemetry_days) * DAY:
+        click.echo(f"Only {days} days will be kept: see controller.keep_telemetry_days.")
