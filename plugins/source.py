@@ -34,6 +34,7 @@ class Reading(Struct, kw_only=True):
     failed_parts: dict[str, tuple[str, ...]] = {}  # by node
     firmware: dict[str, str] = {}
     models: dict[str, str] = {}
+    pending: bool = False  # the device answers, but is still being discovered
 
 
 class Gap(RackwatchError):
@@ -69,3 +70,16 @@ class Device(Protocol):
 class Source(Protocol):
     def devices(self, rack: Rack, options: dict[str, Any]) -> Sequence[Device]:
         """Check `options`, raising `InputError`, and list the devices without contacting any."""
+
+
+def read_secret(path: Path) -> str:
+    """Read at each use, so that a changed secret takes effect without a restart."""
+    try:
+        return path.read_text(encoding="utf-8-sig").rstrip("\r\n")
+    except (OSError, UnicodeDecodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+        raise Blind(
+            "secret-file",
+            f"The agent cannot read {path}: {cause}.",
+            "Put the secret there, readable by the agent's user.",
+        ) from None
