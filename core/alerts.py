@@ -78,6 +78,7 @@ class Alert(Struct, frozen=True, kw_only=True):
     summary: str  # like `action`, never names a job or a user
     action: str
     cause: str = ""  # the likely cause, in a few words
+    check: str = ""  # the name of the check that leads it
     hard_limit: bool = False
     evidence: tuple[Evidence, ...] = ()
     jobs: tuple[JobShare, ...] = ()

@@ -1,0 +1,1 @@
+"""Recordings: folders of tables that stand for a stretch of a cluster's life."""

@@ -1,0 +1,132 @@
+"""Streams a recording as the `Minute`s that a controller would have closed."""
+
+import re
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from rackwatch.core import signals
+from rackwatch.core.alerts import BlindSpot
+from rackwatch.core.errors import InputError
+from rackwatch.core.jobs import Job, NodeState
+from rackwatch.lab.recording import context
+from rackwatch.lab.recording.jobs import JobTimeline
+from rackwatch.lab.recording.pdus import PduTable
+from rackwatch.lab.recording.tables import SUFFIXES, Table, connect, find_table
+from rackwatch.lab.recording.telemetry import Telemetry
+from rackwatch.models.arrays import Array
+from rackwatch.models.minute import Minute
+
+_CHUNK_CELLS = 200_000  # node-steps fetched at once
+# Slurm's words and ours, most telling first.
+_STATES = {
+    "down|fail|no.?resp": NodeState.DOWN,
+    "power|~": NodeState.POWER_SAVING,
+    "boot|#": NodeState.BOOTING,
+    "drain|drng|maint": NodeState.DRAINED,
+    "comp": NodeState.COMPLETING,
+    "idle|alloc|mix|in_service|plan|res": NodeState.IN_SERVICE,
+}
+
+
+class Recording:
+    def __init__(self, folder: Path) -> None:
+        path = find_table(folder, "telemetry")
+        if path is None:
+            names = ", ".join(f"telemetry{suffix}" for suffix in SUFFIXES)
+            raise InputError(f"{folder} is not a recording: it needs one of {names}")
+        self._scratch = tempfile.TemporaryDirectory(prefix="rackwatch-")
+        connection = connect(Path(self._scratch.name))
+        self._telemetry = telemetry = Telemetry(connection, path)
+        self.fleet = context.read_fleet(connection, find_table(folder, "nodes"), telemetry.nodes)
+        self._rows = np.array([self.fleet.row[node] for node in telemetry.nodes])
+        self._grid, self.start, self.end = telemetry.grid, telemetry.start, telemetry.end
+
+        jobs, maintenance, pdus, blind = (
+            find_table(folder, name) for name in ("jobs", "maintenance", "pdu", "blind_spots")
+        )
+        self._jobs = JobTimeline(context.read_jobs(connection, jobs) if jobs else ())
+        self._has_jobs = jobs is not None
+        self._windows = context.read_maintenance(connection, maintenance) if maintenance else []
+        self._pdus = PduTable(connection, pdus, self.fleet, self._grid) if pdus else None
+        self._blind_spots = _read_blind_spots(Table(connection, blind, ["time"])) if blind else {}
+        self._outlets = bool(self._pdus and self._pdus.has_node_outlets)
+        self._outlets &= signals.OUTLET_POWER not in telemetry.signals
+        self.signals = telemetry.signals + (signals.OUTLET_POWER,) * self._outlets
+
+    def minutes(self, start: int, end: int) -> Iterator[Minute]:
+        bounds = np.array([max(start, self.start), min(end, self.end + 1)])
+        first, last = self._grid.step(bounds).tolist()
+        jobs_at = self._jobs.cursor(self._grid.span_s)
+        size = max(_CHUNK_CELLS // len(self.fleet.nodes), 1)
+        while first < last:
+            yield from self._chunk(first, min(first + size, last), jobs_at)
+            first = self._telemetry.next_step(first + size) or last
+
+    def _chunk(
+        self, first: int, last: int, jobs_at: Callable[[int], tuple[Job, ...]]
+    ) -> Iterator[Minute]:
+        telemetry, nodes = self._telemetry, self.fleet.nodes
+        values, texts, stepped = telemetry.read(first, last, self._rows, len(nodes))
+        feeds, outlets = self._pdus.read(first, last) if self._pdus else ({}, None)
+        if self._outlets and outlets is not None:
+            values = np.concatenate([values, outlets[..., None]], axis=2)
+        states = self._states(texts.get("slurm_state"), values.shape[:2])
+        firmware, failed = (self._by_node(name, texts) for name in ("firmware", "failed_parts"))
+        for step in range(last - first):
+            time = self._grid.time(first + step)
+            if stepped[step] or time in self._blind_spots:
+                yield Minute(
+                    time=time,
+                    span_s=self._grid.span_s,
+                    fleet=self.fleet,
+                    signals=self.signals,
+                    values=values[step],
+                    states=states[step],
+                    jobs=jobs_at(time),
+                    pdu_power_w=feeds.get(first + step, {}),
+                    failed_parts={n: tuple(text.split(";")) for n, text in failed(step).items()},
+                    firmware=firmware(step),
+                    maintenance=tuple(w for w in self._windows if w.start <= time < w.end),
+                    blind_spots=self._blind_spots.get(time, ()),
+                )
+
+    def _states(self, codes: Array | None, shape: tuple[int, ...]) -> Array:
+        usual = NodeState.IN_SERVICE if self._has_jobs else NodeState.UNKNOWN
+        if codes is None or not self._has_jobs:
+            return np.full(shape, usual, np.int8)
+        words = self._telemetry.words["slurm_state"]
+        states: Array = np.array([*map(_state, words), NodeState.UNKNOWN], np.int8)[codes]
+        return states
+
+    def _by_node(self, column: str, texts: dict[str, Array]) -> Callable[[int], dict[str, str]]:
+        """A text column at each step, built again only when it changes."""
+        codes, words = texts.get(column), self._telemetry.words.get(column, [])
+        found: dict[str, str] = {}
+
+        def at(step: int) -> dict[str, str]:
+            nonlocal found
+            if codes is not None and (not found or (codes[step] != codes[step - 1]).any()):
+                rows = np.flatnonzero(codes[step] >= 0).tolist()
+                found = {self.fleet.nodes[row]: words[codes[step, row]] for row in rows}
+            return found
+
+        return at
+
+
+def _state(word: str) -> NodeState:
+    matches = (state for pattern, state in _STATES.items() if re.search(pattern, word.lower()))
+    return next(matches, NodeState.UNKNOWN)
+
+
+def _read_blind_spots(table: Table) -> dict[int, tuple[BlindSpot, ...]]:
+    try:
+        return {
+            int(time): msgspec.json.decode(spots, type=tuple[BlindSpot, ...])
+            for time, spots in table.rows(table.time("time"), table.text("spots"))
+        }
+    except (msgspec.DecodeError, TypeError) as error:
+        raise InputError(f"{table.path}, column spots: {error}: export it again") from None

@@ -1,0 +1,1 @@
+"""A cluster with a job queue, physics, imperfect sensors, ordinary life and faults."""

@@ -1,0 +1,1 @@
+"""From episodes to alerts: opening, grouping and closing."""

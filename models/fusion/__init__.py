@@ -1,0 +1,1 @@
+"""Phase IV: episodes, their features, and the model that sets their tier."""

@@ -1,0 +1,1 @@
+"""Phase III: power and thermal models, and the constraints between readings."""

@@ -1,0 +1,81 @@
+"""A robust Ridge model for a group of like nodes, with a bias and a gain for each node."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rackwatch.models.arrays import Array, mean, quantile
+
+_RIDGE = 1e-3
+_ROUNDS = 3
+_MOST_NODES = 96  # more add nothing to the shared part
+_GAIN_PRIOR = 0.05  # nodes of a type differ by about this much in their response to load
+_FEWEST_SAMPLES = 3
+
+
+class Fit(NamedTuple):
+    slopes: Array  # [feature, node]
+    intercepts: Array
+    biases: Array  # against the group; NaN for a node with too few samples
+    lowest: Array  # the range of each node's predictions: beyond it, its gain is a guess
+    highest: Array
+
+
+def fit_nodes(features: Array, target: Array) -> Fit:
+    """`features` is `[feature, sample, node]`. `target` is `[sample, node]`, NaN if unusable."""
+    usable = target == target
+    known = features[:, usable]
+    centre, scale = known.mean(1), known.std(1) + 0.02 * abs(known).mean(1) + 1e-6
+    design = np.where(usable, (features - centre[:, None, None]) / scale[:, None, None], 0)
+    some = slice(None, None, -(-target.shape[1] // _MOST_NODES))
+    slopes, level = _shared_fit(design[..., some], target[:, some])
+
+    shared = np.tensordot(slopes, design, 1) + level + 0 * target
+    residuals = target - shared
+    biases = np.where(usable.sum(0) >= _FEWEST_SAMPLES, quantile(residuals, 0.5), np.nan)
+    errors = residuals - biases
+    sigma = _robust_sigma(errors)
+    middle = mean(shared)
+    lever = np.nan_to_num(shared - middle)
+    weighted = _weights(errors, sigma) * lever
+    gains = (weighted * np.nan_to_num(errors)).sum(0)
+    gains /= (weighted * lever).sum(0) + (sigma / _GAIN_PRIOR) ** 2
+    offsets = np.nan_to_num(biases - gains * middle)
+    own = shared * (1 + gains) + offsets
+    natural = slopes / scale
+    return Fit(
+        natural[:, None] * (1 + gains),
+        (level - natural @ centre) * (1 + gains) + offsets,
+        biases,
+        np.fmin.reduce(own),
+        np.fmax.reduce(own),
+    )
+
+
+def _shared_fit(design: Array, target: Array) -> tuple[Array, float]:
+    columns = np.concatenate([design, np.ones((1, *target.shape))]).reshape(len(design) + 1, -1)
+    weights = (target == target).astype(np.float64)
+    biases = np.zeros(target.shape[1])
+    penalty = _RIDGE * np.diag([1.0] * len(design) + [1e-6])
+    for _ in range(_ROUNDS):
+        weighted = columns * weights.ravel()
+        solution = np.linalg.solve(
+            weighted @ columns.T + penalty * (weights.sum() + 1),
+            weighted @ np.nan_to_num(target - biases).ravel(),
+        )
+        residuals = target - (solution @ columns).reshape(target.shape)
+        biases = quantile(residuals, 0.5)
+        typical = np.nan_to_num(quantile(biases, 0.5))
+        weights = _weights(residuals - biases, _robust_sigma(residuals - biases))
+        biases -= typical
+    return solution[:-1], solution[-1] + typical
+
+
+def _robust_sigma(errors: Array) -> float:
+    return float(np.nan_to_num(quantile(abs(errors).ravel(), 0.8))) / 1.28 + 1e-3
+
+
+def _weights(errors: Array, sigma: float) -> Array:
+    """Cauchy weights: a fault in the history pulls on the fit hardly at all."""
+    weights: Array = np.nan_to_num(1 / (1 + (errors / (3 * sigma)) ** 2))
+    return weights

@@ -1,0 +1,1 @@
+"""From a raw `Minute` to a `Frame`: audit, regimes, job context and features."""

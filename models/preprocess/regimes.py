@@ -1,0 +1,70 @@
+"""Which nodes can be judged at all, and when their past stops being a guide."""
+
+import zlib
+
+import numpy as np
+
+from rackwatch.core import signals
+from rackwatch.core.jobs import NodeState
+from rackwatch.models.arrays import Array
+from rackwatch.models.minute import Minute
+from rackwatch.models.preprocess.layout import Layout
+from rackwatch.models.state import State
+
+_STANDBY_W = 35  # a BMC alone draws less, and no running server does
+_BOOT_S = 600  # fans and power race for this long after a node comes up
+_ASLEEP = np.isin(np.arange(len(NodeState)), (NodeState.BOOTING, NodeState.POWER_SAVING))
+
+
+class Regimes:
+    def __init__(self, layout: Layout, state: State) -> None:
+        self._layout, self._state = layout, state
+        self._slept_at = state.array("slept_at", "node", fill=0, dtype=np.int64, of_regime=False)
+        self._in_window = state.array("in_window", "node", fill=0, dtype=bool, of_regime=False)
+        self._firmware = state.array("firmware", "node", fill=0, dtype=np.int64, of_regime=False)
+        self._was_off = state.array("was_off", "node", fill=0, dtype=bool, of_regime=False)
+        self._versions: object = None
+
+    def update(self, minute: Minute, values: Array) -> tuple[Array, Array]:
+        """Return which nodes are off, and which are awake."""
+        off = self._off(values)
+        asleep = off | _ASLEEP[minute.states]
+        if minute.maintenance or self._in_window.any():
+            asleep |= self._follow_windows(minute)
+        if minute.firmware != self._versions:
+            self._follow_firmware(minute)
+        self._slept_at[asleep] = minute.time
+        return off, self._slept_at < minute.time - _BOOT_S
+
+    def _off(self, values: Array) -> Array:
+        layout = self._layout
+        power, power_on = values[layout.row[signals.POWER]], values[layout.row[signals.POWER_ON]]
+        fastest = np.fmax.reduce(values[layout.fans], initial=np.nan)
+        hottest = np.fmax.reduce(values[layout.cpu_temps], initial=np.nan)
+        no_life = (fastest == 0) & (power != power) & (hottest != hottest)
+        # Where no power state is given, a node that seemed off stays so until it shows life.
+        seems_off = (power < _STANDBY_W) | no_life | self._was_off
+        seems_off &= ~((fastest > 0) | (power >= _STANDBY_W))
+        self._was_off[:] = np.where(power_on == power_on, power_on < 0.5, seems_off)
+        return self._was_off.copy()
+
+    def _follow_windows(self, minute: Minute) -> Array:
+        inside = np.zeros(self._layout.size, bool)
+        for window in minute.maintenance:
+            inside |= self._layout.mask(window.nodes) if window.nodes else True
+        self._renew(self._in_window & ~inside)
+        self._in_window[:] = inside
+        return inside
+
+    def _follow_firmware(self, minute: Minute) -> None:
+        self._versions = minute.firmware
+        texts = (minute.firmware.get(node, "") for node in self._layout.fleet.nodes)
+        versions = np.array([zlib.crc32(text.encode()) for text in texts])
+        self._renew((versions != self._firmware) & (versions != 0) & (self._firmware != 0))
+        np.copyto(self._firmware, versions, where=versions != 0)
+
+    def _renew(self, nodes: Array) -> None:
+        if nodes.any():
+            layout = self._layout
+            self._state.forget("node", nodes)
+            self._state.forget("rack", np.bincount(layout.rack_of, nodes) * 2 > layout.rack_sizes)

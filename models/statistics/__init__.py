@@ -1,0 +1,1 @@
+"""Phase I: rules and statistical detectors."""

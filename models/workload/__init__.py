@@ -1,0 +1,1 @@
+"""Phase II: job segments, peers, archetypes and attribution."""
