@@ -171,7 +171,9 @@ class _Replay(AlertTables):
     def latest(self) -> Minute | None:
         return self._last
 
-    def readings(self, nodes: Sequence[str], window: Window) -> Readings:
+    def readings(
+        self, nodes: Sequence[str], window: Window, devices_only: bool = False
+    ) -> Readings:
         key = tuple(nodes), window
         return self._stretches.setdefault(key, _Stretch(*key)).readings()
 
@@ -189,6 +191,9 @@ class _Replay(AlertTables):
 
     def labels(self, node: str, window: Window) -> list[Label]:
         return []  # the product never reads the labels that it is scored on
+
+    def history(self, alert_id: str) -> list[tuple[int, str]]:
+        return []
 
     def handling(self, alerts: Iterable[Alert]) -> dict[str, Handling]:
         return {}

@@ -72,9 +72,9 @@ def admit() -> ResponseReturnValue | None:
         return redirect(_local(request.path) + (f"?{urlencode(rest)}" if rest else ""))
     if request.endpoint in _OPEN_TO_ALL or access.is_signed_in():
         return None
-    if _site().config.web.public and request.method != "POST":
-        if request.endpoint not in _NEVER_PUBLIC and not request.args.get("job"):
-            return None
+    about_jobs = request.endpoint in _NEVER_PUBLIC or request.args.get("job")
+    if _site().config.web.public and request.method != "POST" and not about_jobs:
+        return None
     wanted = request.full_path.rstrip("?") if request.method == "GET" else "/"
     return redirect(url_for("pages.sign_in", next=wanted))
 
@@ -214,7 +214,7 @@ def _site() -> _Site:
 def _source() -> LiveSource:
     g.resources, now = ExitStack(), int(_site().config.clock.now())
     conn = g.resources.enter_context(reading(_site().config))
-    return LiveSource(conn, _site().controller.minute, now, access.is_signed_in())
+    return LiveSource(conn, _site().config, _site().controller.minute, now, access.is_signed_in())
 
 
 def _ask(name: str, **arguments: object) -> None:

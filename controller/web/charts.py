@@ -5,7 +5,7 @@ Positions are percentages of the plot, so a chart fits any screen with no script
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
@@ -77,7 +77,7 @@ class Chart:
     low: float
     high: float
     step: float
-    spans: Sequence[Span] = field(default=())
+    spans: Sequence[Span] = ()
 
     def ticks(self) -> list[tuple[float, str]]:
         values = np.arange(self.low, self.high + self.step / 2, self.step)
@@ -116,13 +116,13 @@ def chart(
     spans: Sequence[Span] = (),
     include: Sequence[float] = (),
 ) -> Chart | None:
-    """Later lines are drawn on top. The axis reaches `include`. None if there is nothing to draw."""
+    """Later lines lie on top. The axis reaches `include`. None if there is nothing to draw."""
     drawn = [line for line in lines if np.isfinite(line.values).any()]
     if not drawn:
         return None
     values = np.concatenate([*(line.values for line in drawn), include])
     values = values[np.isfinite(values)]
-    axis = _axis(float(values.min()), float(values.max()), _LEAST_RANGE.get(unit, 0.0))
+    axis = _axis(float(values.min()), float(values.max()), unit)
     return Chart(title, unit, window, drawn, *axis, spans=spans)
 
 
@@ -137,10 +137,8 @@ def lanes(spans: Sequence[Span], window: Window, most: int = 4) -> list[list[Spa
     return rows
 
 
-def _axis(low: float, high: float, least_range: float) -> tuple[float, float, float]:
-    least_range = (
-        max(least_range, abs(high) / 1000) if high > low else least_range or abs(high) or 1
-    )
+def _axis(low: float, high: float, unit: str) -> tuple[float, float, float]:
+    least_range = max(_LEAST_RANGE.get(unit, abs(high) / 4), abs(high) / 100, 0.001)
     missing = max(least_range - (high - low), 0)
     wider_low = low - missing / 2 if low < 0 else max(low - missing / 2, 0)
     low, high = wider_low, high + missing - (low - wider_low)

@@ -5,12 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from os.path import commonprefix
 
 import numpy as np
 from msgspec.structs import replace
 
 from rackwatch.controller.jobs import ledger, views
 from rackwatch.controller.paging import acks, silences
+from rackwatch.controller.paging.dossier import dossier
 from rackwatch.controller.store.alerts import AlertFilter
 from rackwatch.controller.store.labels import Verdict, read_verdicts
 from rackwatch.controller.store.telemetry import read_series
@@ -19,16 +21,20 @@ from rackwatch.controller.web.marks import is_on
 from rackwatch.controller.web.source import AlertTables, Handling, Readings
 from rackwatch.controller.web.words import moment
 from rackwatch.core.alerts import Alert, Label
+from rackwatch.core.config.site import Config
 from rackwatch.core.jobs import Job
 from rackwatch.core.times import MINUTE
 from rackwatch.models.minute import Minute
 
+# Slurm's figures are stored for all nodes together, so a large site's charts get only the last hours.
+MOST_LOAD_NODE_MINUTES = 3_600_000
 _VERDICTS = {"true": "a real fault", "false": "a false alarm"}
 
 
 @dataclass
 class LiveSource(AlertTables):
     conn: sqlite3.Connection
+    config: Config
     minute: Minute | None
     now: int
     is_admin: bool  # anyone else is shown no job and no person
@@ -43,7 +49,9 @@ class LiveSource(AlertTables):
         found = super().alert(alert_id)
         return found and self._as_seen(found)
 
-    def readings(self, nodes: Sequence[str], window: Window) -> Readings:
+    def readings(
+        self, nodes: Sequence[str], window: Window, devices_only: bool = False
+    ) -> Readings:
         first = window.start + -window.start % MINUTE
         times = np.arange(first, window.end + 1, MINUTE)
 
@@ -52,9 +60,9 @@ class LiveSource(AlertTables):
 
         values: dict[str, dict[str, Array]] = {node: defaultdict(blank) for node in nodes}
         pdu: dict[str, Array] = defaultdict(blank)
-        for time, view in views.stored_views(self.conn, first, window.end + 1):
-            for node in nodes:
-                for signal, value in view.signals.get(node, {}).items():
+        for time, by_node in () if devices_only else self._loads(nodes, window):
+            for node, figures in by_node.items():
+                for signal, value in figures.items():
                     values[node][signal][(time - first) // MINUTE] = value
         for rack, members in self._by_rack(nodes).items():
             series = read_series(self.conn, rack, members, first, window.end + 1)
@@ -67,12 +75,13 @@ class LiveSource(AlertTables):
         return _without_empty_minutes(Readings(times, values, pdu))
 
     def jobs(self, nodes: Sequence[str], window: Window) -> list[Job]:
-        found = (
-            run.job
-            for node in (nodes if self.is_admin else ())
-            for run in ledger.runs_between(self.conn, window.start, window.end, node)
-        )
-        return list(dict.fromkeys(found))
+        if not (self.is_admin and nodes):
+            return []
+        # What the names have in common narrows one scan of the table, where each would take its own.
+        where = "(end IS NULL OR end > ?) AND start <= ? AND instr(nodes, ?)"
+        found = ledger.entries(self.conn, where, window.start, window.end, commonprefix(nodes))
+        wanted = set(nodes)
+        return [entry.run.job for entry in found if not wanted.isdisjoint(entry.run.job.nodes)]
 
     def runs(self, job_id: str) -> list[Job]:
         return [run.job for run in ledger.runs_of(self.conn, job_id)] if self.is_admin else []
@@ -83,6 +92,9 @@ class LiveSource(AlertTables):
             for verdict in self._verdicts
             if window.overlaps(verdict.start, verdict.end) and is_on(verdict, node)
         ]
+
+    def history(self, alert_id: str) -> list[tuple[int, str]]:
+        return dossier(self.conn, alert_id).history if self.is_admin else []
 
     def handling(self, alerts: Iterable[Alert]) -> dict[str, Handling]:
         if not self.is_admin:
@@ -105,23 +117,31 @@ class LiveSource(AlertTables):
     def _verdicts(self) -> list[Verdict]:
         return read_verdicts(self.conn)
 
+    def _loads(
+        self, nodes: Sequence[str], window: Window
+    ) -> Iterable[tuple[int, dict[str, dict[str, float]]]]:
+        fleet = sum(len(rack.node_names) for rack in self.config.racks.values())
+        start = max(window.start, window.end - MOST_LOAD_NODE_MINUTES * MINUTE // fleet)
+        return views.node_signals(self.conn, set(nodes), start, window.end + 1)
+
     def _as_seen(self, alert: Alert) -> Alert:
         return alert if self.is_admin else replace(alert, jobs=())
 
     def _by_rack(self, nodes: Sequence[str]) -> dict[str, list[str]]:
-        racks = defaultdict(list)
-        for node in nodes:
-            if self.minute and node in self.minute.fleet.row:
-                racks[self.minute.fleet.racks[self.minute.fleet.row[node]]].append(node)
-        return racks
+        wanted = set(nodes)
+        return {
+            name: members
+            for name, rack in self.config.racks.items()
+            if (members := sorted(wanted.intersection(rack.node_names)))
+        }
 
 
 def _without_empty_minutes(readings: Readings) -> Readings:
     """Imported history may have a reading every few minutes, which must still draw as a line."""
     series = [one for by_signal in readings.values.values() for one in by_signal.values()]
-    kept = np.isfinite(np.array([*series, *readings.pdu_power_w.values()])).any(axis=0)
     if not series:
         return readings
+    kept = np.isfinite(np.array([*series, *readings.pdu_power_w.values()])).any(axis=0)
     return Readings(
         readings.times[kept],
         {

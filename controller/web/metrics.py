@@ -22,9 +22,9 @@ _BY_RACK = {
     "agent_heard_timestamp_seconds": ("heard", "When the rack's agent was last heard."),
     "agent_silent": ("silent", "Whether the rack's agent counts as silent."),
     "agent_clock_skew_seconds": ("skew_s", "The agent's clock less the controller's."),
-    "agent_spooled_minutes": ("spooled", "Minutes that the agent has yet to deliver."),
-    "agent_dropped_minutes_total": ("dropped", "Minutes lost to a full spool."),
-    "agent_late_minutes_total": ("late", "Minutes that came after they had closed."),
+    "agent_spooled_summaries": ("spooled", "Minutes that the agent has yet to deliver."),
+    "agent_dropped_summaries_total": ("dropped", "Minutes lost to a full spool."),
+    "agent_late_summaries_total": ("late", "Minutes that came after they had closed."),
 }
 
 
@@ -43,8 +43,8 @@ def exposition(config: Config, conn: sqlite3.Connection) -> bytes:
     plain = [
         ("last_minute_timestamp_seconds", "The last minute scored; 0 if none.", status.minute or 0),
         ("minute_work_seconds", "How long that minute's work took.", status.work_s),
-        ("minutes_scored_total", "Minutes scored.", status.minutes_scored),
-        ("minutes_skipped_total", "Minutes that passed unscored.", status.minutes_skipped),
+        ("steps_total", "Minutes scored.", status.minutes_scored),
+        ("skipped_steps_total", "Minutes that passed unscored.", status.minutes_skipped),
         ("nodes", "Nodes watched.", status.nodes),
         ("nodes_reporting", "Nodes with a reading in the last minute.", status.reporting),
         ("jobs", "Jobs that ran in the last minute.", status.jobs),

@@ -25,7 +25,7 @@ groups:
           summary: Syslog is not taking Rackwatch's lines, so its alerts reach nobody.
           action: Mend the syslog receiver, then run `rackwatch page --test`.
       - alert: RackwatchLosingData
-        expr: increase(rackwatch_agent_dropped_minutes_total[1h]) > 0
+        expr: increase(rackwatch_agent_dropped_summaries_total[1h]) > 0
         labels: {severity: warning}
         annotations:
           summary: The agent of rack {{ $labels.rack }} dropped minutes from a full spool.

@@ -7,7 +7,8 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-from waitress import create_server, wasyncore
+from waitress import wasyncore
+from waitress.server import create_server
 
 from rackwatch.controller.store.reading import database_path
 from rackwatch.controller.web import access

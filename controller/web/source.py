@@ -50,7 +50,13 @@ class Source(Protocol):
 
     def traces(self, alert_id: str) -> list[Trace]: ...
 
-    def readings(self, nodes: Sequence[str], window: Window) -> Readings: ...
+    def history(self, alert_id: str) -> list[tuple[int, str]]:
+        """When it paged, and what people did about it."""
+
+    def readings(
+        self, nodes: Sequence[str], window: Window, devices_only: bool = False
+    ) -> Readings:
+        """`devices_only` may leave out Slurm's load and memory, which are slow to read."""
 
     def jobs(self, nodes: Sequence[str], window: Window) -> list[Job]:
         """The jobs that ran on any of the nodes in the window."""

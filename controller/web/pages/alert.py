@@ -49,6 +49,7 @@ def alert_page(source: Source, alert_id: str) -> Page:
     context = listing(source, [alert, *members]) | {
         "alert": alert,
         "members": members,
+        "history": source.history(alert.id),
         "window": window,
         "leading": signal_chart(leading),
         "jobs": job_spans(jobs),

@@ -29,7 +29,7 @@ def job_page(source: Source, job_id: str) -> Page:
     runs, latest = source.runs(job_id), source.latest()
     if not runs:
         raise NotFoundError(f"There is no job {job_id}. It may have passed its retention.")
-    job = runs[-1]
+    job = next((run for run in reversed(runs) if run.job_id == job_id), runs[-1])
     end = job.end or max(latest.time if latest else 0, job.start)
     run = Window(max(job.start, end - LONGEST_WINDOW), end)
     window = Window(run.start - 10 * MINUTE, run.end + (10 * MINUTE if job.end else 0))
@@ -53,13 +53,13 @@ def job_page(source: Source, job_id: str) -> Page:
     context = listing(source, alerts) | {
         "job": job,
         "end": end,
-        "earlier": runs[:-1],
+        "other_runs": [run for run in runs if run is not job],
         "charts": charts,
         "alerted": alerted,
         "means": {node: _means(readings, node, run) for node in suspects + rest},
         "columns": [s for s in SIGNALS if any(s in readings.signals(n) for n in suspects + rest)],
     }
-    return Page("job.html", f"Job {job_id}", context)
+    return Page("job.html", f"Job {job.job_id}", context)
 
 
 def _means(readings: Readings, node: str, run: Window) -> dict[str, float | None]:

@@ -10,7 +10,7 @@ from rackwatch.controller.web.charts import Chart, Line, Span, Window, chart
 from rackwatch.controller.web.pages.alerts import PAGE_SIZE, by_urgency, listing
 from rackwatch.controller.web.pages.page import NotFoundError, Page
 from rackwatch.controller.web.pages.parts import alert_spans, job_spans
-from rackwatch.controller.web.pages.room import NO_RACK, Room
+from rackwatch.controller.web.pages.room import NO_RACK, Room, room_page
 from rackwatch.controller.web.source import Readings, Source
 from rackwatch.core import signals
 from rackwatch.core.alerts import Label, Tier
@@ -36,11 +36,15 @@ def node_page(
     source: Source, node: str, window: Window | None = None, chosen: Collection[str] = ()
 ) -> Page:
     minute = source.latest()
-    if minute is None or node not in minute.fleet.row:
+    if minute is None:
+        return room_page(source)
+    if node not in minute.fleet.row:
         raise NotFoundError(f"There is no node called {node}.")
     window = window or Window(minute.time - 6 * HOUR, minute.time)
     if not MINUTE <= window.end - window.start <= LONGEST_WINDOW:
         raise InputError("A chart spans from a minute to 7 days, and ends after it starts")
+    if not 0 <= window.start <= minute.time + DAY:
+        raise InputError("A chart starts neither in the future nor before 1970")
     readings = source.readings([node], window)
     available = sorted(readings.signals(node), key=_chart_order)
     shown = [signal for signal in available if signal in chosen] or [

@@ -48,7 +48,7 @@ def patterns_page(source: Source, rack: str = "") -> Page:
         raise NotFoundError(f"There are no readings from rack {rack or '…'} yet.")
     nodes = [minute.fleet.nodes[row] for row in racks[rack].rows[:MOST_NODES_CHARTED]]
     window = Window(minute.time - DAY, minute.time)
-    readings = source.readings(nodes, window)
+    readings = source.readings(nodes, window, devices_only=True)
     found = {signal for node in nodes for signal in readings.signals(node)}
     names = sorted(found - {*signals.STATUS_SIGNALS}, key=lambda s: (s != signals.POWER, s))
     segments = list(_segments(source, readings, nodes, names, window)) if names else []

@@ -12,11 +12,11 @@ from rackwatch.controller.web import words
 from rackwatch.controller.web.charts import Array, Line, Window, chart
 from rackwatch.controller.web.pages.alerts import by_urgency, listing
 from rackwatch.controller.web.pages.page import NotFoundError, Page
-from rackwatch.controller.web.pages.parts import alert_spans, family_lines
+from rackwatch.controller.web.pages.parts import alert_spans
 from rackwatch.controller.web.source import Source
 from rackwatch.core import signals
 from rackwatch.core.alerts import Alert, Tier
-from rackwatch.core.jobs import NodeState
+from rackwatch.core.jobs import Job, NodeState
 from rackwatch.core.times import HOUR
 from rackwatch.models.minute import Minute
 
@@ -24,8 +24,9 @@ COLOURINGS = {"state": None, "power": signals.POWER, "inlet": signals.INLET}
 SHADES = 7
 NO_RACK = "(no rack)"
 MOST_NODES_BY_NAME = 130
-MOST_ALERTS_BESIDE = 12
+MOST_ALERTS_BESIDE = 7
 MOST_NODES_CHARTED = 128
+_NOT_FROM_BMC = (signals.CPU_LOAD, signals.MEM_USED, signals.OUTLET_POWER)
 _LEAST_SCALE = {signals.POWER: 140.0, signals.INLET: 14.0}  # an even room must look even
 
 
@@ -54,20 +55,28 @@ class Room:
         return {node: alert for alert in reversed(self.open_alerts) for node in alert.nodes}
 
     @cached_property
+    def reporting(self) -> Array:
+        """Slurm and the PDU go on giving figures for a node whose BMC is silent."""
+        own = [signal not in _NOT_FROM_BMC for signal in self.minute.signals]
+        return np.asarray(np.isfinite(self.minute.values[:, own]).any(axis=1))
+
+    @cached_property
+    def job_on(self) -> dict[str, Job]:
+        return {node: job for job in self.minute.jobs if job.end is None for node in job.nodes}
+
+    @cached_property
     def states(self) -> list[str]:
         """What each node is doing, whatever its alerts."""
         minute, nodes = self.minute, self.minute.fleet.nodes
-        busy = {node for job in minute.jobs if job.end is None for node in job.nodes}
         serviced = {node for window in minute.maintenance for node in window.nodes or nodes}
-        silent = np.isnan(minute.values).all(axis=1).tolist()
         off = (self.column(signals.POWER_ON) == 0).tolist()
 
         def state(row: int, scheduled: int) -> str:
             if nodes[row] in serviced:
                 return "maintenance"
-            if off[row] or silent[row]:
+            if off[row] or not self.reporting[row]:
                 return "off" if off[row] else "no data"
-            return "busy" if nodes[row] in busy else words.NODE_STATES[NodeState(scheduled)]
+            return "busy" if nodes[row] in self.job_on else words.NODE_STATES[NodeState(scheduled)]
 
         return [state(row, scheduled) for row, scheduled in enumerate(minute.states.tolist())]
 
@@ -122,7 +131,7 @@ class Room:
         states = Counter(self.states[row] for row in rows)
         return {
             "nodes": len(rows),
-            "reporting": int(np.isfinite(self.minute.values[rows]).any(axis=1).sum()),
+            "reporting": int(self.reporting[rows].sum()),
             "busy": states["busy"],
             "power": float(power.sum()) if len(power) else None,
             "inlet": float(np.median(inlet)) if len(inlet) else None,
@@ -147,21 +156,27 @@ def room_page(source: Source, colouring: str = "state") -> Page:
 
 def rack_page(source: Source, name: str, colouring: str = "state") -> Page:
     minute = source.latest()
-    room = minute and Room(minute, by_urgency(source.alerts(AlertFilter(open=True))), colouring)
-    if room is None or name not in room.racks:
+    if minute is None:
+        return room_page(source)
+    room = Room(minute, by_urgency(source.alerts(AlertFilter(open=True))), colouring)
+    if name not in room.racks:
         raise NotFoundError(f"There is no rack called {name}.")
     rack = room.racks[name]
     nodes = [room.minute.fleet.nodes[row] for row in rack.rows]
     alerts = [alert for alert in room.open_alerts if not set(nodes).isdisjoint(alert.nodes)]
     window = Window(room.minute.time - 6 * HOUR, room.minute.time)
-    readings = source.readings(nodes[:MOST_NODES_CHARTED], window)
+    readings = source.readings(nodes[:MOST_NODES_CHARTED], window, devices_only=True)
     power = np.array([readings.of(node, signals.POWER) for node in nodes[:MOST_NODES_CHARTED]])
     total = np.where(np.isfinite(power).any(axis=0), np.nansum(power, axis=0), np.nan)
     pdu = readings.pdu_power_w.get(name, np.full(len(total), np.nan))
     power_lines = [Line("PDUs", readings.times, pdu, "series1")]
     if len(nodes) <= MOST_NODES_CHARTED:
         power_lines.append(Line("Sum of the BMCs", readings.times, total, "measured"))
-    inlet_lines = family_lines(readings, nodes, signals.INLET, "Each node", "member")
+    inlets = np.array([readings.of(node, signals.INLET) for node in nodes])
+    inlet_lines = [
+        Line("Coolest node", readings.times, np.fmin.reduce(inlets), "series0"),
+        Line("Hottest node", readings.times, np.fmax.reduce(inlets), "series3"),
+    ]
     spans = alert_spans([alert for alert in alerts if alert.scope in ("rack", "cluster")])
     charts = [
         chart("Rack power", "W", window, power_lines, spans),

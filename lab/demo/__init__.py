@@ -1,0 +1,1 @@
+"""The real agent and controller, on a fast clock, against a simulated rack."""
