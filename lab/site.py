@@ -1,10 +1,13 @@
 """A throw-away site whose services are real processes, for benchmarks and tests."""
 
+import ctypes
+import signal
 import socket
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -18,6 +21,7 @@ from rackwatch.core.errors import RackwatchError
 from rackwatch.plugins.curve import make_keys
 
 Result = TypeVar("Result")
+PR_SET_PDEATHSIG = 1  # so that a killed test or demo leaves no service behind
 
 
 def free_port() -> int:
@@ -32,7 +36,7 @@ class Site:
     was started.
     """
 
-    program: tuple[str, ...] = (sys.executable, "-m", "rackwatch")
+    program: tuple[str, ...] = (sys.executable, "-P", "-m", "rackwatch")
 
     def __init__(self, folder: Path, **settings: Any) -> None:
         self.folder, self.config_path = folder, folder / "rackwatch.yaml"
@@ -77,7 +81,11 @@ class Site:
     def spawn(self, name: str, *words: object) -> subprocess.Popen[bytes]:
         with (self.folder / f"{name}.log").open("ab") as log:
             self.processes[name] = subprocess.Popen(
-                self.command(*words), env=self.environment, stdout=log, stderr=log
+                self.command(*words),
+                env=self.environment,
+                stdout=log,
+                stderr=log,
+                preexec_fn=partial(ctypes.CDLL(None).prctl, PR_SET_PDEATHSIG, signal.SIGKILL),
             )
         return self.processes[name]
 

@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 
 import click
@@ -23,13 +22,10 @@ def command(folder: Path, config: Config, since: int | None, until: int | None) 
     """
     from rackwatch.lab.recording.writer import write_recording  # slow to load
 
-    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
-        raise InputError(f"{folder} is in the way: name a new or empty folder")
     with reading(config) as conn:
         stored = [era for era in eras(conn, until or 2**62) if era[1] >= (since or 0)]
     if not stored:
         raise InputError("no history is stored" + " for that span" * bool(since or until))
     history = StoredHistory(config, max(stored[0][0], since or 0), stored[-1][1])
-    os.umask(0o077)
     write_recording(folder, history)
     click.echo(f"Wrote {format_time(history.start)} to {format_time(history.end)} into {folder}.")

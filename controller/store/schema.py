@@ -28,7 +28,7 @@ def _first_tables(db: Database) -> None:
         part.create_tables(db)
 
 
-# Step N makes format N. Append a step, raise SCHEMA_VERSION, and store a sample in tests/samples.
+# Step N makes format N. Append one, raise SCHEMA_VERSION, and run tests/controller/samples/make.py.
 MIGRATIONS: list[Callable[[Database], None]] = [_first_tables]
 
 

@@ -28,13 +28,6 @@ def history(site, as_scored=False):
     return {m.time: (m.signals, m.values.tobytes(), m.pdu_power_w, m.fleet) for m in minutes}
 
 
-def leap(site, seconds):
-    skipped = site.ask("status")["minutes_skipped"]
-    site.minute += seconds
-    site.set_time(site.minute + 1)
-    site.wait_for(lambda: site.ask("status")["minutes_skipped"] > skipped)
-
-
 def oldest_in_full(site):
     return site.query("SELECT min(time) FROM rack_minutes")[0][0]
 
@@ -57,14 +50,14 @@ def test_compaction_changes_no_minute_and_takes_in_late_ones(site):
     site.play(2)
     site.play(racks=["r01"])
     gap, before = site.minute, history(site)
-    leap(site, 3 * DAY)
+    site.leap(3 * DAY)
     site.play()
     site.wait_for(lambda: oldest_in_full(site) == site.minute)
     assert history(site).items() > before.items()
 
     site.deliver({"r02": site.message("r02", gap)})
     site.deliver({"r01": site.message("r01", gap - 60, pdu_power_w={"a repeat": 1.0})})
-    leap(site, HOUR)
+    site.leap(HOUR)
     site.play()
     site.wait_for(lambda: oldest_in_full(site) > gap)
     assert history(site, as_scored=True).items() > before.items()
@@ -81,7 +74,7 @@ def test_retention_bounds_every_table_that_grows(tmp_path):
             site.play(6)
         assert site.alerts(open=False) and site.query("SELECT * FROM traces")
         for day in range(1, 4):
-            leap(site, DAY)
+            site.leap(DAY)
             site.play(2)
             if day == 2:
                 site.wait_for(lambda: min(history(site)) > START + DAY)

@@ -14,7 +14,7 @@ from rackwatch.core.wire import Heartbeat
 
 
 def holdings(site):
-    minutes = site.query("SELECT rack, time FROM rack_minutes ORDER BY time, rack")
+    minutes = site.stored_minutes()
     return minutes, [alert.id for alert in site.alerts()], site.query("PRAGMA integrity_check")
 
 

@@ -27,6 +27,7 @@ import numpy as np
 from rackwatch.controller.local_socket import send_request
 from rackwatch.controller.store.alerts import AlertFilter, find_alerts
 from rackwatch.controller.store.reading import reading
+from rackwatch.controller.store.telemetry import read_readings
 from rackwatch.core.hostlist import expand
 from rackwatch.core.wire import RackMinute
 from rackwatch.lab import site as lab
@@ -48,6 +49,21 @@ class Site(lab.Site):
         with reading(self.config) as conn:
             return conn.execute(sql, values).fetchall()
 
+    def stored_minutes(self):
+        """The time and rack of each, in order, compacted or not."""
+        hours = "SELECT hour FROM rack_hours UNION SELECT time / 3600 * 3600 FROM rack_minutes"
+        with reading(self.config) as conn:
+            return [
+                (readings.notes.time, readings.rack)
+                for (hour,) in sorted(conn.execute(hours))
+                for readings in read_readings(conn, hour, hour + 3600)
+            ]
+
+    def trainer_pid(self):
+        pid = self.processes["controller"].pid
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        return int(children[0]) if children else None
+
     def ask(self, name, /, **arguments):
         return send_request(self.config, name, arguments)
 
@@ -62,6 +78,11 @@ class Site(lab.Site):
     def pages(self):
         """The event and alert id of each line about an alert that has entered the outbox."""
         return self.query("SELECT event, alert_id FROM outbox WHERE alert_id NOT NULL ORDER BY id")
+
+    def set_clock(self, speed, ahead_s=0):
+        """Change speed with no jump but `ahead_s`. Services take it at their next start."""
+        now = self.config.clock.now() + ahead_s
+        self.configure(clock={"speed": speed, "origin": (time.time() * speed - now) / (speed - 1)})
 
     def set_wall_clock(self, text):
         """From their next start, the site's processes follow this. See shifted.py."""
@@ -125,6 +146,13 @@ class DrivenSite(Site):
     def set_time(self, now):
         self.now = now
         self.set_wall_clock(f"at {now}")
+
+    def leap(self, seconds):
+        """Move the clock so far ahead that the controller gives up the minutes between."""
+        skipped = self.ask("status")["minutes_skipped"]
+        self.minute += seconds
+        self.set_time(self.minute + 1)
+        self.wait_for(lambda: self.ask("status")["minutes_skipped"] > skipped)
 
     def message(self, rack, time, **fields):
         """The same readings and time always give the same message."""
