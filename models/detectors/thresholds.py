@@ -3,17 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rackwatch.models.detectors.interface import Scorer
 from rackwatch.models.minute import Floats
 
 _SIGMAS = 3
 _WINDOW = 80  # NodeSentry's 20 minutes at its 15 s; in samples, since a deviation needs many
 _MIN_SAMPLES = 10
-
-
-def alarms(scorer: Scorer, scores: Floats) -> NDArray[np.bool_]:
-    """By the detector's own threshold if it has one, else by k-sigma."""
-    return k_sigma(scores) if scorer.threshold is None else scores > scorer.threshold
 
 
 def k_sigma(scores: Floats) -> NDArray[np.bool_]:

@@ -29,7 +29,7 @@ class Expectation(NamedTuple):
         return cls(cycle, _fit_precision(rows - _at(cycle, times), resolution))
 
     def residuals(self, rows: Floats, times: NDArray[np.int64]) -> Floats:
-        """`[row, 2, signal]`: departures from the cycle, and the part that no other signal explains.
+        """`[row, 2, signal]`: departures from the cycle, and what the others leave unexplained.
 
         A row of the precision matrix holds the regression of one signal on all the others.
         """

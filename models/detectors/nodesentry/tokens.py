@@ -28,13 +28,13 @@ class Stream:
     """`[time, metric]` segments laid end to end in a ring, to draw windows from."""
 
     def __init__(self, segments: Sequence[Floats], seed: int) -> None:
-        self.random = np.random.default_rng(seed)
+        self._random = np.random.default_rng(seed)
         self._readings = np.concatenate(segments)
         self._filled = np.concatenate([zero_filled(interpolated(one)) for one in segments])
         self._ids = np.repeat(np.arange(len(segments)), [len(one) for one in segments])
 
     def draw(self, count: int) -> tuple[Floats, NDArray[np.int64], Floats]:
         """Tokens, their positions, and the readings to rebuild, which may be missing."""
-        starts = self.random.integers(len(self._ids), size=(count, 1))
+        starts = self._random.integers(len(self._ids), size=(count, 1))
         steps = (starts + np.arange(TOKENS)) % len(self._ids)
         return self._filled[steps], positions(self._ids[steps.T]), self._readings[steps]

@@ -15,7 +15,6 @@ from rackwatch.models.minute import Floats
 
 _WIDTH, _HEADS, _LAYERS = 24, 3, 3
 _BATCH = 32
-_CORRUPTED = 0.15
 
 
 class SparseExperts(nn.Module):
@@ -92,7 +91,7 @@ def train_transformer(
 
     def batch_loss() -> Tensor:
         tokens, places, readings = stream.draw(_BATCH)
-        rebuilt = model(torch.from_numpy(_corrupted(tokens, stream.random)), torch.tensor(places))
+        rebuilt = model(torch.from_numpy(tokens), torch.tensor(places))
         errors = (rebuilt - torch.from_numpy(tokens)) ** 2
         loss: Tensor = (errors * torch.from_numpy(weights * ~np.isnan(readings))).mean()
         return loss
@@ -104,16 +103,3 @@ def train_transformer(
         deep.minimise(model, batch_loss, updates, rate=0.005 if start is None else 0.001)
         parameters = nn.utils.parameters_to_vector(model.parameters()).detach().numpy()
         return deep.export(model, *stream.draw(_BATCH)[:2]), parameters
-
-
-def _corrupted(values: Floats, random: np.random.Generator) -> Floats:
-    """Shift some metrics from some token on.
-
-    With residual connections, a model that is shown clean inputs learns to copy them, faults too.
-    """
-    windows, _, metrics = values.shape
-    chosen = random.random((windows, 1, metrics)) < _CORRUPTED
-    shifts = chosen * random.normal(0, 2, (windows, 1, metrics))
-    begun = np.arange(TOKENS)[:, None] >= random.integers(-TOKENS, TOKENS, (windows, 1, 1))
-    shifted: Floats = (values + shifts * begun).astype(np.float32)
-    return shifted

@@ -1,0 +1,1 @@
+"""In-band metrics from a Prometheus server, as signals."""
