@@ -22,10 +22,11 @@ from rackwatch.models.preprocess.frame import SLOW_S, Frame
 from rackwatch.models.preprocess.layout import Layout
 from rackwatch.models.preprocess.regimes import Regimes
 from rackwatch.models.state import State
+from rackwatch.models.statistics.dropouts import check_dropouts
+from rackwatch.models.statistics.flatlines import Flatlines
 from rackwatch.models.statistics.limits import Limits
 from rackwatch.models.statistics.memory import MemoryTrend
 from rackwatch.models.statistics.screening import Screening
-from rackwatch.models.statistics.sensors import SensorRules
 from rackwatch.models.workload.archetypes import ArchetypeCheck
 from rackwatch.models.workload.peers import Peers
 from rackwatch.models.workload.segments import Segments
@@ -35,7 +36,7 @@ class Phases:
     def __init__(
         self, layout: Layout, earlier: State | None, bundle: Bundle, settings: DetectionConfig
     ) -> None:
-        self.layout, self._bundle = layout, bundle
+        self.layout, self._bundle, self._settings = layout, bundle, settings
         state = self.state = State(layout.labels() | {"detector": tuple(bundle.detectors)}, earlier)
         self._time = state.array("time", fill=0, dtype=np.int64)
         self._ranges, self._regimes = Ranges(layout), Regimes(layout, state)
@@ -43,7 +44,7 @@ class Phases:
         self.allocation, self.channels = Allocation(layout, state), Channels(layout, state)
 
         self.limits = Limits(layout, state, settings)
-        self._sensors = SensorRules(layout, state, settings)
+        self._flatlines = Flatlines(layout, state, settings)
         self._memory, self.screening = MemoryTrend(state, settings), Screening(layout, state)
 
         self.segments, self._peers = Segments(state), Peers(state, settings)
@@ -66,7 +67,8 @@ class Phases:
         doubtful_w = np.fmax.reduce(abs(baselines.residuals[LIFETIME, : Model.OUTLET]), initial=0)
         findings = [
             *self.limits.check(frame, allocation),
-            *self._sensors.check(frame, self.audit, self._unwatched),
+            check_dropouts(frame, self.audit, self._unwatched, self._settings),
+            *self._flatlines.check(frame, self.audit, channels, baselines),
             *self._memory.check(frame, allocation.in_service),
             *self.screening.check(frame, self._bundle.screens),
             *self._peers.check(frame, channels, allocation, segments, healthy),
@@ -80,7 +82,7 @@ class Phases:
         if frame.slow_span_min:
             healthy = healthy & ~self._spikes.find(frame, allocation.busy)
             segments.learn(frame, x, healthy)
-            baselines.learn(frame, x, segments, healthy)
+            baselines.learn(frame, x, allocation, segments, healthy)
         return findings
 
     def _prepare(self, minute: Minute) -> Frame:
@@ -101,7 +103,7 @@ class Phases:
         self.segments.update(frame, self.allocation)
 
         trusted = values.copy()
-        trusted[layout.sensors][self._sensors.suspect] = np.nan
+        trusted[layout.sensors][self._flatlines.suspect] = np.nan
         self._power_w = trusted[layout.row[signals.POWER]].copy()
         trusted[:, ~awake] = np.nan
         self.channels.update(frame, trusted, self.audit.fitted, self.allocation)

@@ -42,6 +42,10 @@ class State:
             self._of_regime.append((axes[-1], array, fill))
         return array
 
+    def table(self, name: str, empty: Array) -> Array:
+        """An array with no labelled axis, which its owner replaces in `arrays` as it sees fit."""
+        return self.arrays.setdefault(name, self._inherited.pop(name, empty))
+
     def forget(self, axis: str, chosen: Array) -> None:
         """Start a new regime for these nodes or racks."""
         for last_axis, array, fill in self._of_regime:

@@ -44,7 +44,7 @@ def root_cause(episode: Episode, episodes: Episodes, layout: Layout) -> Episode:
 def same_fault(episode: Episode, other: Episode, time: int) -> bool:
     """Of two episodes on one node, where `other` has been reported."""
     if other.check.standing or not other.active(time):
-        return False
+        return other.check.kind is episode.check.kind
     together = abs(episode.start - other.start) <= _TOGETHER_S
     return together or explains(other.check.kind, episode.check.kind)
 
@@ -137,6 +137,8 @@ def _rack(episode: Episode, layout: Layout) -> str:
 
 def _same_job(episode: Episode, other: Episode, phases: Phases) -> bool:
     if not episode.check.of_job or other.check is not episode.check:
+        return False
+    if abs(episode.start - other.start) > max(_TOGETHER_S, 120 * episode.check.patience_min):
         return False
     keys, layout = phases.allocation.main_key, phases.layout
     return bool(keys[episode.row(layout)] == keys[other.row(layout)] != 0)

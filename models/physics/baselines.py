@@ -7,6 +7,7 @@ current segment, which cancels what is peculiar to the job.
 import numpy as np
 
 from rackwatch.core.config.detection import DetectionConfig
+from rackwatch.core.times import HOUR
 from rackwatch.models.arrays import Array, codes, follow, group_quantile, quantile, smoothing
 from rackwatch.models.physics.regression import fit_nodes
 from rackwatch.models.physics.relations import RELATIONS, Model, choose_features
@@ -31,17 +32,24 @@ _FEWEST_SAMPLES = 12
 _QUORUM = 5
 _PROFILE_MIN = 20
 _EXTRAPOLATION = 0.3  # of the distance beyond the node's own experience
-_NOVELTY = 6.0
+_MOST_FEATURES = 10
+_FEW_JOBS = 8  # with this many seen, the lifetime view allows twice its edge
+_BY_JOB = np.array(
+    [[bool(relation.helps or relation.smoothing_min > 1)] for relation in RELATIONS.values()]
+)
+_SHIFT_S = 6 * HOUR  # stands in for a job where jobs are unknown
 
 
 class Baselines:
     def __init__(self, layout: Layout, state: State, settings: DetectionConfig) -> None:
         models, channels = len(Model), len(C)
         self._layout, self._spread = layout, settings.spread
-        self.samples = Samples(state, channels + 2 * models)
+        self.samples = Samples(state, channels + 2 * models + 1)
         self._slopes = state.array("slopes", models, channels, "node")
         self._uses = state.array("uses", models, channels, "node", fill=0)
-        self._known = state.array("known_range", 2, channels, "node")
+        self._state = state
+        state.table("whitening", np.zeros((0, models, _MOST_FEATURES, channels), np.float32))
+        self._inexperience = state.array("inexperience", "node", fill=1 + _FEW_JOBS)
         self._reach = state.array("reach", 2, models, "node")
         self._edges = state.array("edges", 2, 2, models, "node")  # [ring, view, model]
         self._common = state.array("common", models, "node", fill=0)
@@ -75,19 +83,25 @@ class Baselines:
         moved = abs(self.expected - self._at_start[1]) * _EXTRAPOLATION
         self.doubt = np.stack([unproven, moved])
         self.novelty = self._novelty(x)
+        self._widening = np.stack([self.novelty, self.novelty])
+        self._widening[LIFETIME] *= np.where(_BY_JOB & self._heavy, self._inexperience, 1)
         self.edges = np.where(self._heavy, self._edges[1], self._edges[0]) + self._present
 
     def scores(self, model: Model, floor: Array | float, slack: Array | float = 0) -> Array:
         """`[view, node]` residuals in units of the edge of normal."""
-        edge = np.maximum(self.edges[:, model], floor) * self.novelty[model]
+        edge = np.maximum(self.edges[:, model], floor) * self._widening[:, model]
         scores: Array = self.residuals[:, model] / (edge + self.doubt[:, model] + slack)
         return scores
 
-    def learn(self, frame: Frame, x: Array, segments: Segments, healthy: Array) -> None:
+    def learn(
+        self, frame: Frame, x: Array, allocation: Allocation, segments: Segments, healthy: Array
+    ) -> None:
         if not frame.slow_span_min:
             return
         trusted = np.where(self.novelty < 1.5, self.residuals + self._present, np.nan)
-        row = np.concatenate([x, trusted.reshape(-1, x.shape[1])])
+        shifts = np.arange(x.shape[1]) // 8 + frame.time // _SHIFT_S * 1009
+        jobs = np.where(allocation.busy, allocation.main_key, shifts) % 2**24
+        row = np.concatenate([x, trusted.reshape(-1, x.shape[1]), jobs[None]], dtype=np.float32)
         usable = healthy & frame.awake & (segments.age_min >= SETTLE_MIN)
         usable &= np.count_nonzero(x == x, axis=0) > 1
         self.samples.offer(row, self._heavy, usable, frame.slow_span_min)
@@ -107,10 +121,12 @@ class Baselines:
         return expected
 
     def _novelty(self, x: Array) -> Array:
-        """Grows from 1 as a model's inputs leave the range that it was fitted on."""
-        low, high = self._known
-        outside = np.fmax(np.fmax(low - x, x - high) / (high - low), 0)
-        novelty: Array = 1 + _NOVELTY * np.einsum("mcn,cn->mn", self._uses, outside)
+        """Grows from 1 as a model's inputs leave the region that it was fitted on."""
+        novelty, known = np.ones(self.expected.shape, np.float32), np.nan_to_num(x)
+        for group, whitening in enumerate(self._state.arrays["whitening"]):
+            rows = np.flatnonzero(self.group == group)
+            offsets = whitening @ known[:, rows]
+            novelty[:, rows] = np.maximum((offsets * offsets).sum(1), 1)
         return novelty
 
     def _note_start(self, segments: Segments) -> None:
@@ -134,17 +150,18 @@ class Baselines:
         traits = (has[_TRAITS] << np.arange(len(_TRAITS))[:, None]).sum(0)
         hardware = codes(self._layout.fleet.cpus)[0] * self._layout.size + self._layout.type_of
         self.group[:], size = codes(hardware << len(_TRAITS) | traits)
+        shape = (size, len(Model), _MOST_FEATURES, len(C))
+        whitening = self._state.arrays["whitening"] = np.zeros(shape, np.float32)
         for group in range(size):
             rows = np.flatnonzero(self.group == group)
-            self._fit_group(rows, set(np.flatnonzero(has[:, rows].all(1)).tolist()))
+            self._fit_group(
+                rows, set(np.flatnonzero(has[:, rows].all(1)).tolist()), whitening[group]
+            )
             self._fit_edges(rows)
         self._heavy_w[:] = (np.fmin.reduce(x[C.POWER]) + np.fmax.reduce(x[C.POWER])) / 2
 
-    def _fit_group(self, rows: Array, available: set[int]) -> None:
+    def _fit_group(self, rows: Array, available: set[int], whitening: Array) -> None:
         x = self.samples.values[: len(C), :, rows]
-        low, high = np.fmin.reduce(x, axis=(1, 2)), np.fmax.reduce(x, axis=(1, 2))
-        margin = 0.03 * (high - low) + 0.01 * abs(high) + 1e-3
-        self._known[..., rows] = np.stack([low - margin, high + margin])[..., None]
         self._slopes[..., rows] = self._uses[..., rows] = 0
         for model, relation in RELATIONS.items():
             features = choose_features(relation, available)
@@ -158,13 +175,16 @@ class Baselines:
             self._slopes[model, C.ONE, rows] = fit.intercepts
             self._reach[:, model, rows] = fit.lowest, fit.highest
             self.biases[model, rows] = fit.biases
+            whitening[model][: len(features), [*features, C.ONE]] = fit.whitening
             enough = np.count_nonzero(fit.biases == fit.biases) >= _QUORUM
             sigma = quantile(abs(fit.biases), 0.7) if enough else np.nan
             self.bias_sigma[model, rows] = sigma
 
     def _fit_edges(self, rows: Array) -> None:
         """From residuals as they were before each sample was learnt, so the fit cannot flatter."""
-        sizes = abs(self.samples.values[len(C) :, :, rows]).transpose(1, 2, 0)
+        jobs = self.samples.values[-1, RING:, rows]
+        self._inexperience[rows] = 1 + _FEW_JOBS / max(len(np.unique(jobs[jobs == jobs])), 1)
+        sizes = abs(self.samples.values[len(C) : -1, :, rows]).transpose(1, 2, 0)
         rings = sizes.reshape(2, RING, len(rows), -1)
         pooled = rings.reshape(2, -1, rings.shape[-1]).swapaxes(0, 1)
         usual, wide = quantile(pooled, 0.7), quantile(pooled, 0.95)

@@ -17,6 +17,7 @@ from rackwatch.models.preprocess.layout import Layout
 from rackwatch.models.state import State
 
 _AIR_EXPONENT = 0.6  # a heat sink's resistance goes as air speed to about minus this power
+_CORROBORATION = 1.3
 _FAN_MEMORY_MIN = 720
 
 
@@ -54,9 +55,11 @@ class Heat:
         slack: Array,
     ) -> Finding:
         hottest = Model(model + 1)
-        scores = np.concatenate(
-            [baselines.scores(model, floor, slack), baselines.scores(hottest, 1.3 * floor, slack)]
-        )
+        # Work gathered on one part makes it hot, but only a fault also lifts the mean of all.
+        count = parts.stop - parts.start
+        lifted = baselines.scores(model, floor / count, slack) * _CORROBORATION
+        alone = np.minimum(baselines.scores(hottest, 1.3 * floor, slack), lifted)
+        scores = np.concatenate([baselines.scores(model, floor, slack), alone])
 
         def read(row: int) -> Reading:
             part = parts.start + int(np.argmax(np.nan_to_num(frame.values[parts, row])))

@@ -18,7 +18,8 @@ from rackwatch.models.workload.segments import Segments
 
 _LEAST_W = 25
 _NO_USE = 0.01
-_OVERUSE = 1.5  # times the allocation; helper threads add less
+_OVERUSE = 3  # times the allocation; jobs that spawn too many threads are ordinary up to this
+_HABIT_MIN = 20
 _MAJORITY = 3
 
 
@@ -38,7 +39,7 @@ class Power:
         idle_w = baselines.expected[Model.IDLE]
         idle_floor = np.maximum(self._settings.idle_power_floor * idle_w, _LEAST_W)
         working = (x[C.POWER] - idle_w) / idle_floor
-        unallocated = self._unallocated(frame, channels, allocation, working)
+        unallocated = self._unallocated(frame, channels, allocation, segments, working)
         yield unallocated
 
         scores = baselines.scores(Model.IDLE, idle_floor)[LIFETIME]
@@ -53,10 +54,18 @@ class Power:
             yield _finding(checks.OUTLET, frame, scores, baselines, Model.OUTLET)
 
     def _unallocated(
-        self, frame: Frame, channels: Channels, allocation: Allocation, working: Array
+        self,
+        frame: Frame,
+        channels: Channels,
+        allocation: Allocation,
+        segments: Segments,
+        working: Array,
     ) -> Finding:
         use, allowed = channels.values[C.CPU_USE], allocation.recent_share
-        scores = (use - _OVERUSE * allowed) / self._settings.unallocated_cpu_floor
+        # Under a job, use that stays as it began is the job's habit; use that comes later is not.
+        habit = np.where(segments.learnt_min >= _HABIT_MIN, segments.profile[C.CPU_USE], np.nan)
+        explained = np.fmin(_OVERUSE * allowed, np.maximum(habit, 1.1 * allowed))
+        scores = (use - explained) / self._settings.unallocated_cpu_floor
         # Load also counts tasks that wait for I/O, and those draw no power.
         scores[channels.use_lags & (working < 1)] = 0
         scores[~allocation.in_service] = np.nan

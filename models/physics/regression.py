@@ -11,6 +11,7 @@ _ROUNDS = 3
 _MOST_NODES = 96  # more add nothing to the shared part
 _GAIN_PRIOR = 0.05  # nodes of a type differ by about this much in their response to load
 _FEWEST_SAMPLES = 3
+_LEAST_SPREAD = 0.08  # of a feature, in any direction
 
 
 class Fit(NamedTuple):
@@ -19,6 +20,7 @@ class Fit(NamedTuple):
     biases: Array  # against the group; NaN for a node with too few samples
     lowest: Array  # the range of each node's predictions: beyond it, its gain is a guess
     highest: Array
+    whitening: Array  # [direction, feature and 1]: gives length 1 at the edge of what was seen
 
 
 def fit_nodes(features: Array, target: Array) -> Fit:
@@ -49,7 +51,18 @@ def fit_nodes(features: Array, target: Array) -> Fit:
         biases,
         np.fmin.reduce(own),
         np.fmax.reduce(own),
+        _whitening(design[:, usable], centre, scale),
     )
+
+
+def _whitening(design: Array, centre: Array, scale: Array) -> Array:
+    if not len(design):
+        return np.zeros((0, 1))
+    variances, axes = np.linalg.eigh(design @ design.T / design.shape[1])
+    whitening = (axes / np.sqrt(variances.clip(0) + _LEAST_SPREAD**2)).T
+    edge = quantile(np.linalg.norm(whitening @ design, axis=0), 0.97)
+    whitening /= max(float(edge), 2.5) * scale
+    return np.column_stack([whitening, -whitening @ centre])
 
 
 def _shared_fit(design: Array, target: Array) -> tuple[Array, float]:

@@ -36,8 +36,15 @@ _GPU_USE = (C.GPU_USE, C.GPU_USE_LAG, C.GPU_USE_SOAK)
 _CPU_USE = (C.CPU_USE, C.ROOT_CPU_USE)
 
 _CPU_HEAT: Choice = ((*_CPU_POWER, C.LOG_POWER), _CPU_POWER, _POWER, _CPU_USE)
-_GPU_SHARE: Choice = (_GPU_POWER, _GPU_USE, ((C.GPU_RISE),))
-_GPU_HEAT: Choice = (_GPU_POWER, (*_GPU_USE, *_POWER), (*_POWER, C.CPU_RISE), _POWER, _GPU_USE)
+_GPU_SHARE: Choice = (_GPU_POWER, (*_GPU_USE, *_CPU_USE), (C.GPU_RISE, *_CPU_USE), (C.GPU_RISE,))
+_GPU_HEAT: Choice = (
+    _GPU_POWER,
+    (*_GPU_USE, *_POWER),
+    (*_POWER, C.CPU_RISE, *_CPU_USE),
+    (*_POWER, C.CPU_RISE),
+    _POWER,
+    _GPU_USE,
+)
 
 RELATIONS = {
     # Where parts are not metered, their temperatures witness the work that load does not show.
@@ -68,4 +75,4 @@ def choose_features(relation: Relation, available: set[int]) -> list[Channel] | 
     ]
     if chosen[0] is None or relation.target not in available:
         return None
-    return [channel for option in chosen for channel in option or ()]
+    return list(dict.fromkeys(channel for option in chosen for channel in option or ()))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rackwatch.core.signals import unit_of
-from rackwatch.models.arrays import Array, follow, smoothing
+from rackwatch.models.arrays import Array, follow, quantile, smoothing
 from rackwatch.models.preprocess.frame import Frame
 from rackwatch.models.preprocess.layout import Layout
 from rackwatch.models.state import State
@@ -16,6 +16,8 @@ _SPIKE_SHARE = 0.2  # a nearly flat signal makes any step many sigmas
 _SPIKE_MEMORY_MIN = 120
 _RATE_MEMORY_MIN = 180
 _RECORD_MEMORY_MIN = 7 * 1440
+_LONGEST_ORDINARY_GAP_MIN = 60  # a longer one was a dropout, and excuses no other
+_REFRESH_S = 1800
 
 
 class Ranges:
@@ -47,6 +49,9 @@ class Audit:
         self.changes = minutes("changes", of_regime=False)
         self.change_rate = minutes("change_rate")  # per sample, as it stood at the last change
         self.last = state.array("last", "sensor", "node", of_regime=False)
+        self.usual_flat_min = state.array("usual_flat_min", "sensor", "node")
+        self.usual_gap_min = state.array("usual_gap_min", "sensor", "node")
+        self.usual_rate = state.array("usual_change_rate", "sensor", "node")
 
     @property
     def established(self) -> Array:
@@ -68,6 +73,22 @@ class Audit:
             fading = 1 - frame.slow_span_min / _RECORD_MEMORY_MIN
             self.longest_gap_min *= fading
             self.longest_flat_min *= fading
+            if frame.time % _REFRESH_S < frame.slow_span_min * 60:
+                self._learn_what_is_usual()
+
+    def _learn_what_is_usual(self) -> None:
+        """From the nodes of each type, so that a few faults in the past excuse nothing."""
+        has, gaps = self.established, self.longest_gap_min
+        flat = np.maximum(self.longest_flat_min, self.flat_min)
+        for usual, values, known, share in (
+            (self.usual_flat_min, flat, has & (self.changes > 1), 0.8),
+            (self.usual_gap_min, gaps, has & (gaps <= _LONGEST_ORDINARY_GAP_MIN), 0.9),
+            (self.usual_rate, self.change_rate, has, 0.3),
+        ):
+            by_node = np.where(known, values, np.nan).T
+            for code in range(len(self._layout.types)):
+                nodes = self._layout.type_of == code
+                usual[:, nodes] = quantile(by_node[nodes], share)[:, None]
 
     def _follow_gaps(self, present: Array, missing: Array, span: float) -> None:
         np.maximum(self.longest_gap_min, self.missing_min * present, out=self.longest_gap_min)

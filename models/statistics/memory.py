@@ -17,8 +17,9 @@ _SLOTS = 60  # five hours
 _BLOCKS = 5
 _HORIZON_H = 10  # exhaustion that is further off can wait
 _FULL_PCT = 90  # a leak that has filled the node has not recovered
+_JUMP_PCT = 5  # further above the trend is a new job, not more of the leak
 _EVEN = 0.5  # each block's rise, against the mean rise
-_UNSLOWED = 0.8  # the later half's rise, against the earlier half's
+_UNSLOWED = 0.7  # the last rise, against the greatest
 
 
 class MemoryTrend:
@@ -59,5 +60,6 @@ def _even_rate(used: Array) -> Array:
     blocks = mean(used.reshape(_BLOCKS, -1, used.shape[1]).swapaxes(0, 1))
     rises = np.diff(blocks, axis=0)
     rise = rises.mean(0)
-    even = (rises.min(0) > _EVEN * rise) & (rises[2:].sum(0) > _UNSLOWED * rises[:2].sum(0))
+    even = (rises.min(0) > _EVEN * rise) & (rises[-1] > _UNSLOWED * rises.max(0))
+    even &= used[-1] < blocks[-1] + rise + _JUMP_PCT
     return np.where(even & (rise > 0), rise * HOUR / (len(used) / _BLOCKS * SLOW_S), 0)

@@ -1,0 +1,103 @@
+"""A sensor is stuck when it repeats itself beyond chance, or while its neighbours say it must move."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from rackwatch.core import signals
+from rackwatch.core.config.detection import DetectionConfig
+from rackwatch.models import checks
+from rackwatch.models.arrays import Array
+from rackwatch.models.checks import CERTAIN, Check, Finding, Reading
+from rackwatch.models.physics.baselines import Baselines
+from rackwatch.models.physics.relations import Model
+from rackwatch.models.preprocess.audit import Audit
+from rackwatch.models.preprocess.channels import Channels
+from rackwatch.models.preprocess.frame import Frame
+from rackwatch.models.preprocess.layout import Layout
+from rackwatch.models.state import State
+
+_SURPRISE = 30.0  # in nats; far beyond chance, because repeats come in runs
+# Times the longest run that is usual for the type: for sensors that stop together, and for one.
+_RECORD_MARGINS = (1.5, 4.0)
+_LIVELY_RATE = 0.3  # a sensor that changes in fewer samples is too coarse to judge by chance
+_FROZEN_MIN = 120
+_WITNESS_MIN = 20
+_POWER_SWING = 0.25  # how far the witnesses must move: a share of power, and degrees
+_CPU_SWING_C, _INLET_SWING_C = 8, 3.5
+
+
+class Flatlines:
+    def __init__(self, layout: Layout, state: State, settings: DetectionConfig) -> None:
+        self._layout, self._least_min = layout, settings.stuck_minutes
+        self.suspect = state.array("suspect", "sensor", "node", fill=0, dtype=bool)
+        self._witnessed = state.array("witnessed", 2, "sensor", "node")  # lowest and highest
+        self._core = np.zeros((layout.sensors.stop, 1), bool)  # these move on any working node
+        self._core[layout.row[signals.POWER]] = self._core[layout.cpu_temps] = True
+        self._alone = np.ones_like(self._core)  # a fan rests at the ends of its range
+        self._alone[layout.fans] = False
+
+    def check(
+        self, frame: Frame, audit: Audit, channels: Channels, baselines: Baselines
+    ) -> Iterator[Finding]:
+        if not frame.slow_span_min:
+            return
+        moved = audit.changes > 1
+        samples = audit.flat_min / frame.span_min
+        contradicted = self._contradicted(audit, channels, baselines) & (samples >= 3)
+        stuck = (self._beyond_chance(audit, samples) | contradicted) & moved & (audit.last > 0)
+
+        expected_changes = samples * np.nan_to_num(audit.usual_rate)
+        frozen = np.fmin(expected_changes / _SURPRISE, audit.flat_min / _FROZEN_MIN)
+        frozen *= self._core & ~moved
+        self.suspect[:] = stuck | (frozen >= 0.3)
+        seen = np.where(frame.awake, 0 * np.fmax.reduce(frame.values[self._layout.sensors]), np.nan)
+        yield self._finding(checks.STUCK, frame, audit, stuck, seen)
+        yield self._finding(checks.FROZEN, frame, audit, frozen >= 1, seen)
+
+    def _beyond_chance(self, audit: Audit, samples: Array) -> Array:
+        long = audit.flat_min >= self._least_min
+        if not long.any():
+            return long
+        surprise = -samples * np.log1p(-0.95 * audit.change_rate) * long
+        record = audit.flat_min / audit.usual_flat_min
+        lively = self._alone & (np.fmin(audit.usual_rate, audit.change_rate) >= _LIVELY_RATE)
+        alone = lively & (surprise >= 2 * _SURPRISE) & (record >= _RECORD_MARGINS[1])
+        # Sensors that stop together share one cause, so their surprises add up.
+        core = long & self._core
+        shortest = np.where(core, audit.flat_min, np.inf).min(0)
+        joint = (surprise * shortest / audit.flat_min.clip(1) * core).sum(0) >= _SURPRISE
+        joint &= (core.sum(0) > 1) & ((record * core).max(0) >= _RECORD_MARGINS[0])
+        stuck: Array = alone | (core & joint)
+        return stuck
+
+    def _contradicted(self, audit: Audit, channels: Channels, baselines: Baselines) -> Array:
+        layout = self._layout
+        power, inlet = layout.row[signals.POWER], layout.row[signals.INLET]
+        trusted = np.where(baselines.novelty < 1.5, baselines.expected, np.nan)
+        witness = np.full(audit.last.shape, np.nan, np.float32)
+        witness[power] = trusted[Model.POWER] / (_POWER_SWING * audit.last[power])
+        witness[layout.cpu_temps] = (trusted[Model.CPU] + channels.inlet) / _CPU_SWING_C
+        witness[inlet] = channels.rack_shift[layout.rack_of] / _INLET_SWING_C
+        low, high = self._witnessed
+        np.fmin(low, witness, out=low)
+        np.fmax(high, witness, out=high)
+        self._witnessed[:, audit.flat_min < _WITNESS_MIN / 2] = np.nan
+        # One socket may idle while the other works, so the CPUs are contradicted only together.
+        swung: Array = (high - low >= 1) & (audit.flat_min >= _WITNESS_MIN)
+        swung[layout.cpu_temps] &= (swung | ~audit.fitted)[layout.cpu_temps].all(0)
+        return swung
+
+    def _finding(
+        self, check: Check, frame: Frame, audit: Audit, flat: Array, seen: Array
+    ) -> Finding:
+        def read(row: int) -> Reading:
+            sensors = np.flatnonzero(flat[:, row])
+            first = sensors[0] if len(sensors) else 0
+            names = ", ".join(self._layout.signals[sensor] for sensor in sensors)
+            since = frame.time - int(audit.flat_min[first, row] * 60)
+            return Reading(
+                self._layout.signals[first], audit.last[first, row], np.nan, names, since
+            )
+
+        return Finding(check, flat.any(0) * CERTAIN + seen, read, frame.slow_span_min)
