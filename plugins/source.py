@@ -1,6 +1,7 @@
 """What the agent asks of a source of readings. Sources register under `rackwatch.sources`."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -9,6 +10,8 @@ from msgspec import Struct
 from rackwatch.core.clock import Clock
 from rackwatch.core.config.racks import AgentConfig, RackConfig
 from rackwatch.core.errors import RackwatchError
+
+log = logging.getLogger(__name__)
 
 
 class Rack(Struct, frozen=True, kw_only=True):
@@ -83,3 +86,9 @@ def read_secret(path: Path) -> str:
             f"The agent cannot read {path}: {cause}.",
             "Put the secret there, readable by the agent's user.",
         ) from None
+
+
+def check_outlets(feed: str, mapped: set[str], metered: Iterable[str]) -> None:
+    if unknown := mapped.difference(metered):
+        names = ", ".join(sorted(unknown))
+        log.warning("%s has no metered outlet %s: see `rackwatch probe %s`", feed, names, feed)

@@ -10,7 +10,13 @@ from rackwatch.plugins.redfish.client import Client, Missing
 from rackwatch.plugins.redfish.connection import BadReply
 from rackwatch.plugins.redfish.discovery import Overrides
 from rackwatch.plugins.redfish.documents import Json, last_step
-from rackwatch.plugins.redfish.health import PartsRecord, is_on, model_of, version_in
+from rackwatch.plugins.redfish.health import (
+    PartsRecord,
+    is_on,
+    model_of,
+    version_in,
+    with_power_state,
+)
 from rackwatch.plugins.redfish.plan import NodePlan, Plan, Snapshot
 from rackwatch.plugins.redfish.planner import Planner
 from rackwatch.plugins.redfish.rota import Rota
@@ -19,7 +25,6 @@ from rackwatch.plugins.source import Blind, Gap, Rack, Reading
 SYSTEM_EVERY_S = 2 * MINUTE  # and at once when the readings hint at a change of power state
 PARTS_EVERY_S = 10 * MINUTE
 GONE_AFTER_S = 10 * MINUTE
-_TRUE_WHILE_OFF = (signals.POWER, signals.INLET, *signals.STATUS_SIGNALS)
 
 
 class Bmc:
@@ -181,15 +186,9 @@ class _Poll:
             self._planner.doubt()
 
     def _report(self, name: str, node: NodePlan, snapshot: Snapshot, reading: Reading) -> None:
-        values = snapshot.signals(node)
-        if (on := self._on.get(name)) is not None:
-            values[signals.POWER_ON] = float(on)
-        if on is False:  # the rest read 0, or are frozen
-            values = {signal: values[signal] for signal in _TRUE_WHILE_OFF if signal in values}
-        reading.signals[name] = values
+        reading.signals[name] = with_power_state(snapshot.signals(node), self._on.get(name))
         reading.failed_parts[name] = self._parts.having("failed", [node.system, *node.parts])
-        versions = (self.plan.versions.get(url) for url in (node.manager, node.system))
-        if firmware := " / ".join(filter(None, versions)):
+        if firmware := self.plan.firmware(node):
             reading.firmware[name] = firmware
         if model := self._models.get(name):
             reading.models[name] = model

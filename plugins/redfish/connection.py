@@ -188,7 +188,7 @@ class _PlainPool(urllib3.HTTPConnectionPool):
 
 
 class _SecurePool(urllib3.HTTPSConnectionPool):
-    ConnectionCls = _SecureConnection  # type: ignore[assignment]
+    ConnectionCls = _SecureConnection
 
 
 class _Adapter(HTTPAdapter):

@@ -77,15 +77,16 @@ class Crawl:
     def _try(self, url: str) -> None:
         if len(self._bodies) + len(self.unread) > MAX_RESOURCES or self._size > MAX_BYTES:
             self.unread["the rest"] = f"past {MAX_RESOURCES} resources or {MAX_BYTES >> 20} MiB"
-            return None
+            return
         if time.monotonic() > self.deadline:
             raise Unfinished
         for last_try in (False, True):
             try:
-                return self._fetch(url)
+                self._fetch(url)
+                return
             except Missing as error:
                 self.unread[url] = str(error)
-                return None
+                return
             except (BadReply, Unreachable) as error:
                 self._client.get(ROOT)  # raises if the whole service is in trouble
                 if last_try:

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
+from rackwatch.core import signals
 from rackwatch.plugins.redfish.documents import Json, at, at_pointer, items, last_step, link, text
 from rackwatch.plugins.redfish.rules import RULES
 from rackwatch.plugins.state import Remembered
 
 log = logging.getLogger(__name__)
 WHOLE_SYSTEM = "System (see the BMC's event log)"
+_TRUE_WHILE_OFF = (signals.POWER, signals.INLET, *signals.STATUS_SIGNALS)
 _Verdict = Literal["sound", "failed", "failed at enrolment"]
 
 
@@ -19,6 +21,14 @@ def is_on(system: Json) -> bool | None:
     if state in ("On", "Paused"):
         return True
     return False if state in ("Off", "PoweringOn", "PoweringOff") else None
+
+
+def with_power_state(values: dict[str, float], on: bool | None) -> dict[str, float]:
+    """Most sensors of a node that is off read 0, or are frozen."""
+    if on is None:
+        return values
+    kept = values if on else {name: values[name] for name in _TRUE_WHILE_OFF if name in values}
+    return kept | {signals.POWER_ON: float(on)}
 
 
 def version_in(body: Json) -> str:

@@ -1,41 +1,31 @@
-"""Holds one session at most, and never tries a password often enough to lock the account."""
+"""Holds one session at most, across crashes too, or else uses basic authentication."""
 
 import base64
-import hashlib
 import json
 import re
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 
 from msgspec import Struct
 
 from rackwatch.core.clock import Clock
-from rackwatch.core.errors import RackwatchError
-from rackwatch.core.times import HOUR, MINUTE
+from rackwatch.core.times import MINUTE
+from rackwatch.plugins.lockout import LoginTries
 from rackwatch.plugins.redfish.connection import Connection, Reply
 from rackwatch.plugins.redfish.documents import ROOT, at, link
-from rackwatch.plugins.source import Blind, Gap, read_secret
+from rackwatch.plugins.source import Gap, read_secret
 from rackwatch.plugins.state import Remembered
 
-SECOND_TRY_AFTER_S = 5 * MINUTE  # outlasts the stray refusals of a BMC that is starting
-LATER_TRIES_AFTER_S = HOUR
-RENEW_AFTER_S = 2 * MINUTE  # between logins to a BMC that keeps ending our session
+RENEW_AFTER_S = 2 * MINUTE  # between sessions, on a BMC that keeps ending ours
 SESSION_LIFE_S = 30 * MINUTE  # by when a BMC has ended an idle session
 _NOT_JUDGED = (404, 405, 429, 501, 503)  # replies to a login that never looked at the password
 
 
-class Record(Struct):
-    """Written before each try, so that a crash cannot hide one."""
-
-    secret: str = ""  # a digest, to notice a new password
-    proven: bool = False  # this secret has been accepted before
-    tries: int = 0  # since the last one that was accepted
-    refusals: int = 0
-    tried_at: float = 0
-    no_session_since: float | None = None  # one was denied, or may exist without our knowing it
+class _Session(Struct, frozen=True):
     token: str = ""
-    session: str = ""
+    url: str = ""
+    # When one was asked for and none came. It may exist all the same, so we ask for no other.
+    asked_at: float | None = None
 
 
 class Login:
@@ -46,71 +36,59 @@ class Login:
         self._username = username
         self._password_file = password_file
         self._clock = clock
-        self._stored = Remembered(folder / "logins" / connection.address.file_name, Record)
-        self._record = Record()
-        self._headers: dict[str, str] = {}
-        self._logged_in_at: float | None = None
+        self._tries = LoginTries(folder / "logins" / connection.address.file_name, clock)
+        self._stored = Remembered(folder / "sessions" / connection.address.file_name, _Session)
+        self._session = _Session()
+        self._basic: dict[str, str] = {}
+        self._opened_at: float | None = None
 
     def headers(self) -> dict[str, str]:
         """What proves who we are. Takes up a stored session, or else logs in."""
-        if not self._headers:
-            self._record = self._stored.load() or Record()
-            self._headers = self._session_headers() or self._log_in()
-        return self._headers
+        if not (self._basic or self._session.token):
+            self._session = self._stored.load() or _Session()
+            if not self._session.token:
+                self._log_in()
+        return self._basic or {"X-Auth-Token": self._session.token}
 
     def accepted(self) -> None:
         """A protected resource was read."""
-        if self._record.tries:
-            self._update(proven=True, tries=0, refusals=0)
+        if self._basic:
+            self._tries.accepted()
 
     def rejected(self) -> None:
         """A request got 401. Returns if it is worth asking for `headers` again."""
-        if self._record.token:
-            self.log_out()  # the 401 may be a stray one, and the session alive
-            return
-        self._headers = {}
-        self._update(tries=max(self._record.tries, 1), no_session_since=None)
-        raise self._refused()
+        if self._basic:
+            self._basic = {}
+            self._keep(_Session())  # this BMC may take nothing but sessions
+            raise self._tries.refused()
+        self.log_out()  # the 401 may be a stray one, and the session alive
 
     def log_out(self) -> None:
         """Raises Gap, and keeps the session for next time, if the BMC cannot be reached."""
-        if self._record.token:
-            if self._record.session and (
-                target := self._connection.address.target(self._record.session)
-            ):
-                self._connection.send("DELETE", target, self._session_headers())
-            self._update(token="", session="")
-        self._headers = {}
-
-    def _log_in(self) -> dict[str, str]:
-        password = read_secret(self._password_file)
-        secret = _digest(self._username, password)
-        self._wait_our_turn(secret)
-        sessions = self._sessions_target()  # also shows that the BMC is there to hear the try
-        self._logged_in_at = self._clock.now()
-        self._update(
-            proven=self._record.proven and secret == self._record.secret,
-            secret=secret,
-            tries=self._record.tries + 1,
-            tried_at=self._logged_in_at,
-        )
-        if self._passed(self._record.no_session_since, SESSION_LIFE_S):
-            self._open_session(sessions, password)
-        basic = base64.b64encode(f"{self._username}:{password}".encode()).decode()
-        return self._session_headers() or {"Authorization": f"Basic {basic}"}
-
-    def _wait_our_turn(self, secret: str) -> None:
-        record = self._record
-        if secret != record.secret:
+        if not self._session.token:
             return
-        if record.tries:
-            # A try that was cut short counts as refused, unless the password is known to be good.
-            failures = record.refusals if record.proven else record.tries
-            wait_s = (0, SECOND_TRY_AFTER_S, LATER_TRIES_AFTER_S)[min(failures, 2)]
-            if not self._passed(record.tried_at, wait_s):
-                raise self._refusal() if record.refusals else Gap("a login went unanswered")
-        elif not self._passed(self._logged_in_at, RENEW_AFTER_S):
+        if self._session.url and (target := self._connection.address.target(self._session.url)):
+            reply = self._connection.send("DELETE", target, self.headers())
+            if reply.status in (429, 503):
+                raise Gap(f"HTTP {reply.status} to a logout")
+        if self._stored.load() == self._session:  # `doctor` may have opened another since
+            self._keep(_Session())
+        self._session = _Session()
+
+    def _log_in(self) -> None:
+        password = read_secret(self._password_file)
+        credentials = f"{self._username}:{password}"
+        self._tries.wait_our_turn(credentials)
+        if not self._passed(self._opened_at, RENEW_AFTER_S):
             raise Gap("it ended a new session, so the next login has to wait")
+        target = self._sessions_target()  # also shows that the BMC is there to hear the try
+        self._tries.begin(credentials)
+        if self._passed(self._session.asked_at, SESSION_LIFE_S):
+            self._open_session(target, password)
+        if not self._session.token:
+            self._basic = {
+                "Authorization": f"Basic {base64.b64encode(credentials.encode()).decode()}"
+            }
 
     def _sessions_target(self) -> str:
         address = self._connection.address
@@ -124,50 +102,28 @@ class Login:
         return (sessions and address.target(sessions)) or usual
 
     def _open_session(self, target: str, password: str) -> None:
-        self._update(no_session_since=self._clock.now())
+        self._keep(_Session(asked_at=self._clock.now()))
         form = json.dumps({"UserName": self._username, "Password": password}).encode()
         reply = self._connection.send("POST", target, {"Content-Type": "application/json"}, form)
         token = reply.headers.get("X-Auth-Token", "")
         if reply.status < 300 and re.fullmatch(r"[ -~]+", token):
-            self._update(token=token, session=_location(reply), no_session_since=None)
-            self.accepted()
+            self._keep(_Session(token, _location(reply)))
+            self._opened_at = self._clock.now()
+            self._tries.accepted()
         elif reply.status < 400 or reply.status in _NOT_JUDGED or _is_full(reply):
             return  # basic authentication will do
         elif reply.status < 500:
-            self._update(no_session_since=None)
-            raise self._refused()
+            self._keep(_Session())
+            raise self._tries.refused()
         else:
             raise Gap(f"HTTP {reply.status} to a login")
-
-    def _refused(self) -> RackwatchError:
-        self._update(refusals=self._record.refusals + 1, tried_at=self._clock.now())
-        return self._refusal()
-
-    def _refusal(self) -> RackwatchError:
-        if self._record.proven and self._record.refusals < 2:
-            return Gap("it refused a password that used to work; trying once more in 5 min")
-        return Blind(
-            "bmc-login",
-            "A device refuses the agent's user name or password.",
-            "Correct the account or password_file. To spare the account, "
-            "the agent tries only hourly until the password changes.",
-        )
-
-    def _session_headers(self) -> dict[str, str]:
-        return {"X-Auth-Token": self._record.token} if self._record.token else {}
 
     def _passed(self, since: float | None, seconds: float) -> bool:
         return since is None or abs(self._clock.now() - since) >= seconds  # clocks also jump back
 
-    def _update(self, **changes: object) -> None:
-        for name, value in changes.items():
-            setattr(self._record, name, value)
-        self._stored.keep(self._record)
-
-
-@lru_cache(maxsize=8)
-def _digest(username: str, password: str) -> str:
-    return hashlib.pbkdf2_hmac("sha256", password.encode(), username.encode(), 20_000).hex()
+    def _keep(self, session: _Session) -> None:
+        self._session = session
+        self._stored.keep(session)
 
 
 def _is_full(reply: Reply) -> bool:

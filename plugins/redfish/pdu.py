@@ -13,7 +13,7 @@ from rackwatch.plugins.redfish.documents import Json, last_step, link
 from rackwatch.plugins.redfish.plan import Point, Series, Snapshot
 from rackwatch.plugins.redfish.rota import Rota
 from rackwatch.plugins.redfish.sensors import sensors_in
-from rackwatch.plugins.source import Gap, Rack, Reading
+from rackwatch.plugins.source import Gap, Rack, Reading, check_outlets
 
 MAX_WATTS = 10e6
 
@@ -30,19 +30,19 @@ def find_units(crawl: Crawl, resource: str, with_outlets: bool = True) -> list[U
     """`resource` is the one that the address names, if any."""
     bodies = {resource: crawl.get(resource)} if resource else {}
     if not (bodies.get(resource, {}).keys() & {"Outlets", "Mains", "Metrics"}):
-        if total := _watts({resource: crawl.get(resource)}):
+        if total := metered({resource: crawl.get(resource)}):
             return [Unit(last_step(resource), total, {})]
         bodies = {} if resource else _equipment(crawl)
     units = []
     for url, body in bodies.items():
-        total = _watts(dict([crawl.follow(body, "Metrics")])) or _watts(
+        total = metered(dict([crawl.follow(body, "Metrics")])) or metered(
             dict(crawl.members(link(body.get("Mains"))))
         )
         prefix = f"{last_step(url)}/" if len(bodies) > 1 else ""
         outlets = {
             prefix + last_step(member): series
             for member, outlet in crawl.members(link(body.get("Outlets")) if with_outlets else "")
-            if (series := _watts({member: outlet}))
+            if (series := metered({member: outlet}))
         }
         units.append(Unit(last_step(url), total, outlets))
     return units
@@ -57,7 +57,7 @@ def _equipment(crawl: Crawl) -> dict[str, Json]:
     return {}
 
 
-def _watts(bodies: dict[str, Json]) -> Series | None:
+def metered(bodies: dict[str, Json]) -> Series | None:
     """The sum of these resources' own power, if each of them is metered."""
     points = []
     for url, body in bodies.items():
@@ -113,10 +113,11 @@ class Pdu:
         self._crawl = None
         totals = [unit.total for unit in units if unit.total]
         self._totals = totals if len(totals) == len(units) else []
-        metered = {name: series for unit in units for name, series in unit.outlets.items()}
-        self._outlets = {name: metered[name] for name in metered if name in self._wanted}
+        found = {name: series for unit in units for name, series in unit.outlets.items()}
+        self._outlets = {name: found[name] for name in found if name in self._wanted}
         if crawl.may_heal or not (self._totals or self._outlets):
             raise Gap(next(iter(crawl.unread.values()), "it has no power reading"))
+        check_outlets(self.name, self._wanted, found)
         urls = [series.points[0].url for series in self._outlets.values()]
         rota = Rota(dict.fromkeys(urls, MINUTE), interval_s, self._rack.clock)
         rota.hasten(*urls)

@@ -44,6 +44,10 @@ class Plan(Struct, frozen=True, kw_only=True):
     versions: dict[str, str]  # firmware, by the URL that tells it
     incomplete: bool  # a node was off, or a resource could not be read
 
+    def firmware(self, node: NodePlan) -> str:
+        """The BMC's, then the BIOS's."""
+        return " / ".join(filter(None, map(self.versions.get, (node.manager, node.system))))
+
     @property
     def size(self) -> int:
         return sum(len(series.points) for node in self.nodes for series in node.series.values())

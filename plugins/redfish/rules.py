@@ -10,7 +10,7 @@ import yaml
 from msgspec import Struct
 
 # Where a sensor is read, from the most trusted to the least.
-Origin = Literal["legacy", "summary", "sensor", "subsystem", "oem", "report", "processor"]
+Origin = Literal["legacy", "sensor", "summary", "subsystem", "oem", "report", "processor"]
 # Whether its chassis is the whole node, a part of it, or shared with other nodes.
 Place = Literal["own", "part", "shared"]
 
@@ -52,7 +52,8 @@ class SignalRules(_Data, frozen=True):
 class OemField(_Data, frozen=True):
     pointer: str
     unit: str
-    label: str = ""
+    name: str = ""
+    scale: float = 1
 
 
 class Rules(_Data, frozen=True):
@@ -63,7 +64,6 @@ class Rules(_Data, frozen=True):
     signals: dict[str, SignalRules]
     oem_fields: tuple[OemField, ...]
     oem_links: tuple[str, ...]
-    oem_collections: tuple[str, ...]
     oem_health: tuple[str, ...]
     report_labels: tuple[str, ...]
     report_scales: tuple[tuple[str, float], ...]

@@ -214,7 +214,8 @@ signals:
     rules:
       - {needs: 'memory.*usage|usage.*memory'}
 
-# Readings in vendors' own fields. The last step may be a pattern, and then names the sensor.
+# Readings in vendors' own fields, in a resource or in the members of a collection. The last step
+# may be a pattern. The sensor's name is the member's Id, then `name` or else the field's.
 oem_fields:
   - {pointer: "/Oem/Hpe/SystemUsage/CPU?Power", unit: W}
   - {pointer: /Oem/Hpe/SystemUsage/CPUUtil, unit: "%"}
@@ -222,9 +223,12 @@ oem_fields:
   - {pointer: /Oem/Hpe/PowerMetric/*Watts, unit: W}
   - {pointer: /PowerDetail/-1/*Watts, unit: W}
   - {pointer: /PowerDetail/-1/CpuUtil, unit: "%"}
-  - {pointer: /PrimaryGPUTemperatureCel, unit: Cel, label: /DeviceID}
-oem_links: [/Oem/Hpe/Links/FastPowerMeter, /Oem/Hp/links/FastPowerMeter]
-oem_collections: [/Links/Oem/Dell/DellGPUSensorCollection]
+  - {pointer: /PrimaryGPUTemperatureCelsius, unit: Cel, name: Temp}
+  - {pointer: /PowerConsumptionmW, unit: W, name: Power, scale: 0.001}
+oem_links:   # in a System, or in Power
+  - /Oem/Hpe/Links/FastPowerMeter
+  - /Oem/Hp/links/FastPowerMeter
+  - /Links/Oem/Dell/DellGPUSensorCollection
 oem_health:
   - /Oem/Hpe/AggregateHealthStatus/Storage/Status/Health
   - /Oem/Hpe/AggregateHealthStatus/Memory/Status/Health

@@ -18,7 +18,7 @@ from rackwatch.plugins.redfish.documents import (
     number,
     text,
 )
-from rackwatch.plugins.redfish.rules import RULES, Origin, unit_from_name
+from rackwatch.plugins.redfish.rules import RULES, OemField, Origin, unit_from_name
 
 _UNITS = {
     **dict.fromkeys(("cel", "c", "celsius", "degrees c", "degreesc", "temperature"), ("Cel", 1.0)),
@@ -187,15 +187,22 @@ def _excerpts(body: Json) -> Iterator[Sensor]:
 
 
 def _oem(body: Json) -> Iterator[Sensor]:
-    for field in RULES.oem_fields:
-        parent, _, pattern = field.pointer.rpartition("/")
-        holder = at_pointer(body, parent)
-        for name in holder if isinstance(holder, dict) else ():
-            if fnmatchcase(name, pattern):
-                label = text(at_pointer(body, field.label)) if field.label else ""
-                sensor = _listed(parent, holder, name, f"{label} {text(name)}".strip(), field.unit)
-                sensor.origin, sensor.state = "oem", ""
-                yield sensor
+    for pointer, item in [("", body), *items(body, "Members")]:
+        for field in RULES.oem_fields:
+            if field.pointer.split("/")[1] in item:
+                yield from _oem_field(pointer, item, field)
+
+
+def _oem_field(pointer: str, item: Json, field: OemField) -> Iterator[Sensor]:
+    parent, _, pattern = field.pointer.rpartition("/")
+    holder = at_pointer(item, parent)
+    member = text(item.get("DeviceID") or item.get("Id")) if pointer else ""
+    for key in holder if isinstance(holder, dict) else ():
+        if fnmatchcase(key, pattern) and key.isalnum():
+            name = f"{member} {field.name or text(key)}".strip()
+            sensor = _listed(pointer + parent, holder, key, name, field.unit)
+            sensor.origin, sensor.value = "oem", sensor.value and sensor.value * field.scale
+            yield sensor
 
 
 def _report(body: Json) -> Iterator[Sensor]:

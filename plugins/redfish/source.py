@@ -23,7 +23,12 @@ def _bmcs(rack: Rack) -> list[Bmc]:
     for node, url in rack.config.bmc_addresses.items():
         served[Address.parse(url)][node] = resource_in(url)
     return [
-        Bmc(_client(address, tuple(systems), settings, rack), systems, settings.signals or {}, rack)
+        Bmc(
+            client_for(address, tuple(systems), settings, rack),
+            systems,
+            settings.signals or {},
+            rack,
+        )
         for address, systems in served.items()
     ]
 
@@ -31,7 +36,7 @@ def _bmcs(rack: Rack) -> list[Bmc]:
 def _pdus(rack: Rack) -> list[Pdu]:
     return [
         Pdu(
-            _client(Address.parse(pdu.address), (name,), pdu.redfish, rack),
+            client_for(Address.parse(pdu.address), (name,), pdu.redfish, rack),
             name,
             resource_in(pdu.address),
             set(map(str, pdu.outlets)),
@@ -42,7 +47,7 @@ def _pdus(rack: Rack) -> list[Pdu]:
     ]
 
 
-def _client(
+def client_for(
     address: Address, names: tuple[str, ...], settings: RedfishConfig, rack: Rack
 ) -> Client:
     return Client(address, names, settings, rack.folder, rack.clock, rack.agent.request_timeout_s)

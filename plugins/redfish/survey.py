@@ -85,9 +85,7 @@ class _NodeSurvey:
         crawl = self._crawl
         thermal, power = crawl.follow(chassis, "Thermal"), crawl.follow(chassis, "Power")
         yield from (thermal, power, crawl.follow(chassis, "EnvironmentMetrics"))
-        for pointer in RULES.oem_links:
-            url = link(at_pointer(power[1], pointer))
-            yield url, crawl.get(url)
+        yield from self._oem_resources(power[1])
         yield from self._collection(link(chassis.get("Sensors")))
         if place == "part":
             return  # its subsystems only repeat its sensors
@@ -115,10 +113,12 @@ class _NodeSurvey:
         for member, body in self._crawl.members(link(system.get("Processors"))):
             self._processor(member, body)
         self._found.parts += [url for url, _ in self._crawl.members(link(system.get("Storage")))]
-        for pointer in RULES.oem_collections:
-            collection = link(at_pointer(system, pointer))
-            for member, body in self._crawl.members(collection):
-                self._found.see(member, body)
+        for linked, body in self._oem_resources(system):
+            self._found.see(linked, body)
+
+    def _oem_resources(self, body: Json) -> list[tuple[str, Json]]:
+        urls = (link(at_pointer(body, pointer)) for pointer in RULES.oem_links)
+        return [(url, self._crawl.get(url)) for url in urls if url]
 
     def _processor(self, url: str, processor: Json) -> None:
         kind = text(processor.get("ProcessorType")) or "CPU"

@@ -1,0 +1,1 @@
+"""Reads PDUs over SNMP v2c and v3. Needs the `snmp` extra."""
