@@ -8,7 +8,10 @@ import zmq
 
 from rackwatch.core import wire
 from rackwatch.core.config.site import Config
+from rackwatch.core.jobs import NodeState
+from rackwatch.core.signals import CPU_LOAD, MEM_USED
 from rackwatch.core.wire import Message, RackMinute, Receipt
+from rackwatch.lab.fake_slurm import Cluster
 from rackwatch.models.minute import Minute
 from rackwatch.plugins.curve import agent_keys, secure_client
 
@@ -34,6 +37,15 @@ def rack_minutes(minute: Minute, time: int | None = None) -> dict[str, RackMinut
             models={fleet.nodes[row]: fleet.types[row] for row in rows},
         )
     return messages
+
+
+def slurm_of(minute: Minute) -> Cluster:
+    """What a `FakeSlurm` should answer in this minute."""
+    nodes = minute.fleet.nodes
+    columns = {name: minute.signals.index(name) for name in (CPU_LOAD, MEM_USED)}
+    loads = ({name: row[at] for name, at in columns.items()} for row in minute.values.tolist())
+    states = dict(zip(nodes, map(NodeState, minute.states), strict=True))
+    return minute.jobs, states, dict(zip(nodes, loads, strict=True))
 
 
 class Feeder:

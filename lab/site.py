@@ -1,6 +1,7 @@
 """A throw-away site whose services are real processes, for benchmarks and tests."""
 
 import ctypes
+import resource
 import signal
 import socket
 import subprocess
@@ -18,15 +19,26 @@ from rackwatch.controller.store.reading import reading
 from rackwatch.controller.store.state import Status, read_status
 from rackwatch.core.config.loading import load_config
 from rackwatch.core.errors import RackwatchError
+from rackwatch.core.hostlist import fold
+from rackwatch.models.minute import Fleet
 from rackwatch.plugins.curve import make_keys
 
 Result = TypeVar("Result")
+NO_BMC = "https://127.0.0.1:1/{node}"
 PR_SET_PDEATHSIG = 1  # so that a killed test or demo leaves no service behind
 
 
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as server:
         return int(server.getsockname()[1])
+
+
+def racks_of(fleet: Fleet) -> dict[str, dict[str, str]]:
+    """The `racks` section for a fleet whose minutes a `Feeder` sends, so that no BMC is read."""
+    nodes: dict[str, list[str]] = {}
+    for node, rack in zip(fleet.nodes, fleet.racks, strict=True):
+        nodes.setdefault(rack, []).append(node)
+    return {rack: {"nodes": fold(own), "bmc": NO_BMC} for rack, own in nodes.items()}
 
 
 class Site:
@@ -70,6 +82,10 @@ class Site:
         self.config = load_config(self.config_path)
         make_keys(self.config)
 
+    def set_clock(self, speed: float, now: float) -> None:
+        """A fast clock that reads `now` at this moment, for services that start after it."""
+        self.configure(clock={"speed": speed, "origin": (time.time() * speed - now) / (speed - 1)})
+
     def command(self, *words: object) -> list[str]:
         return [*self.program, *map(str, words), "--config", str(self.config_path)]
 
@@ -77,6 +93,15 @@ class Site:
         return subprocess.run(
             self.command(*words), env=self.environment, capture_output=True, text=True, timeout=900
         )
+
+    def cpu_s(self, *words: object) -> float:
+        """Run a command that must succeed, and give the CPU time that it took."""
+        began = resource.getrusage(resource.RUSAGE_CHILDREN)
+        done = self.run(*words)
+        ended = resource.getrusage(resource.RUSAGE_CHILDREN)
+        if done.returncode:
+            raise RackwatchError(f"{done.args} failed: {done.stderr}")
+        return ended.ru_utime + ended.ru_stime - began.ru_utime - began.ru_stime
 
     def spawn(self, name: str, *words: object) -> subprocess.Popen[bytes]:
         with (self.folder / f"{name}.log").open("ab") as log:

@@ -79,11 +79,6 @@ class Site(lab.Site):
         """The event and alert id of each line about an alert that has entered the outbox."""
         return self.query("SELECT event, alert_id FROM outbox WHERE alert_id NOT NULL ORDER BY id")
 
-    def set_clock(self, speed, ahead_s=0):
-        """Change speed with no jump but `ahead_s`. Services take it at their next start."""
-        now = self.config.clock.now() + ahead_s
-        self.configure(clock={"speed": speed, "origin": (time.time() * speed - now) / (speed - 1)})
-
     def set_wall_clock(self, text):
         """From their next start, the site's processes follow this. See shifted.py."""
         scratch = self.folder / "clock.new"
@@ -102,9 +97,7 @@ def fast_clock(speed):
 
 
 def rack_settings(racks):
-    return {
-        rack: {"nodes": nodes, "bmc": "https://127.0.0.1:1/{node}"} for rack, nodes in racks.items()
-    }
+    return {rack: {"nodes": nodes, "bmc": lab.NO_BMC} for rack, nodes in racks.items()}
 
 
 def jittered(readings, generator):
