@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from rackwatch.models.detectors.cloudens import context
 from rackwatch.models.detectors.cloudens.subset import (
@@ -47,15 +48,14 @@ class ClouDens(Struct, frozen=True, forbid_unknown_fields=True):
             subset = self._subset(panels[0].signals, columns, readings[:, columns])
             examples = [subset.examples(*pair) for pair in pairs]
             inputs, targets = (np.concatenate(part) for part in zip(*examples, strict=True))
+            fitting = np.arange(len(inputs)) * 10 // len(inputs) % 3 != 2  # 3 tenths are held out
             graphs[name] = train_forecaster(
-                inputs, targets, graph=self.forecaster == "a3t-gcn", seed=seed
+                inputs[fitting], targets[fitting], graph=self.forecaster == "a3t-gcn", seed=seed
             )
             arrays |= subset.arrays(f"{name}_")
             if self.scoring == "mahalanobis":
                 errors = _errors(Graph(graphs[name]), inputs, targets)
-                mean, whitener = fit_mahalanobis(errors)
-                limit = np.quantile(mahalanobis(errors, mean, whitener), _DISTANCE_QUANTILE)
-                arrays |= {f"{name}_mean": mean, f"{name}_whitener": whitener / max(limit, 1)}
+                arrays[f"{name}_mean"], arrays[f"{name}_whitener"] = _calibrated(errors, fitting)
         return Fitted("cloudens", graphs, arrays | {"scoring": np.array(self.scoring)})
 
     def load(self, fitted: Fitted) -> Scorer:
@@ -106,6 +106,13 @@ class _VoteScorer(Scorer):
         unknown = np.isnan(errors).all(axis=1) | (pairs < 0)
         means = np.where(unknown, np.float32(np.nan), mean_known(errors, axis=1))
         return likelihood_sigmas(means[where]) / np.float32(NormalDist().inv_cdf(_LIKELIHOOD))
+
+
+def _calibrated(errors: Floats, fitting: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+    """Put the threshold at 1. It comes from held-out errors, since fitted ones are too small."""
+    mean, whitener = fit_mahalanobis(errors[fitting])
+    distances = mahalanobis(errors[~fitting | fitting.all()], mean, whitener)
+    return mean, whitener / max(float(np.quantile(distances, _DISTANCE_QUANTILE)), 1)
 
 
 def _errors(forecaster: Graph, inputs: Floats, targets: Floats) -> Floats:
