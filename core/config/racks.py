@@ -132,13 +132,15 @@ class RackConfig(Section):
             raise ValueError("nodes is empty: give a hostlist such as c[01-16]")
         if not self.bmc and not self.sources:
             raise ValueError('bmc is missing: give an address such as "https://{node}-bmc"')
-        addresses = self.bmc_addresses
-        for address in set(addresses.values()):
-            check_address(address, ("https", "http"))
+        read: set[str] = set()
+        for hostlist, pattern in self._bmc_patterns.items():
+            read.update(its := _nodes_of(hostlist))
+            for node in its[:1]:
+                check_address(pattern.replace("{node}", node), ("https", "http"))
         fed = {node for pdu in self.pdus.values() for node in pdu.outlets.values()}
-        if strangers := (fed | addresses.keys()) - nodes:
+        if strangers := (fed | read) - nodes:
             raise ValueError(f"{fold(strangers)} is not in this rack: add it to nodes")
-        if self.bmc and not self.sources and (unread := nodes - addresses.keys()):
+        if not self.sources and (unread := nodes - read):
             raise ValueError(f"{fold(unread)} has no BMC: add its address to bmc")
 
     @property
@@ -148,13 +150,17 @@ class RackConfig(Section):
     @property
     def bmc_addresses(self) -> dict[str, str]:
         """By node. Where hostlists overlap, the later one wins."""
-        patterns = self.bmc if isinstance(self.bmc, dict) else {self.nodes: self.bmc}
         return {
             node: pattern.replace("{node}", node)
-            for hostlist, pattern in patterns.items()
+            for hostlist, pattern in self._bmc_patterns.items()
             for node in _nodes_of(hostlist)
-            if pattern
         }
+
+    @property
+    def _bmc_patterns(self) -> dict[str, str]:
+        if isinstance(self.bmc, dict):
+            return self.bmc
+        return {self.nodes: self.bmc} if self.bmc else {}
 
 
 def check_address(address: str, schemes: tuple[str, ...]) -> None:
