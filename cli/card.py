@@ -27,9 +27,9 @@ def render_card(alert: Alert, history: Iterable[tuple[int, str]] = ()) -> Render
         "What weighed most (TreeSHAP)": _attribution(alert),
         "History": [(format_time(time), text) for time, text in history],
     }
-    for title, rows in sections.items():
+    for heading, rows in sections.items():
         if rows:
-            parts += ["", Text(title, "bold"), _grid(rows, indent=2)]
+            parts += ["", Text(heading, "bold"), _grid(rows, indent=2)]
     style = TIER_STYLES[alert.tier] if alert.end is None else "green"
     title = Text.assemble((alert.tier, f"bold {style}"), _text(f" {alert.kind} {alert.id}"))
     return Panel(

@@ -2,6 +2,7 @@
 
 import grp
 import os
+import pwd
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -100,7 +101,7 @@ def _check_host(config: Config, config_path: Path, pager: str | None) -> None:
             f"{keys_folder(config)} holds no key, so nothing would run here: run `rackwatch keys` "
             "on the controller's host, and move each agent's key to that folder on its host"
         )
-    for name in {CONTROLLER if unit == CONTROLLER else AGENT for unit in services}:
+    for name in units.templates_of(services):
         for file in units.secret_files(name, config_path):
             if not (config_path.parent / file).exists():
                 raise InputError(
@@ -110,12 +111,15 @@ def _check_host(config: Config, config_path: Path, pager: str | None) -> None:
 
 def _hand_over(config: Config, config_path: Path) -> None:
     """Give the state folder to the services' account, and check that they can start."""
-    ours = {"keys", "agents", "rackwatch.db"} & {path.name for path in config.state_dir.iterdir()}
-    if config.state_dir.owner() != ACCOUNT:
-        config.state_dir.chmod(0o755)  # any user may reach the socket; each file guards itself
-        _run("chown", f"{ACCOUNT}:", str(config.state_dir))
-    # Never the whole folder: state_dir may be a mount point that holds other things too.
-    _run("chown", "-hR", ACCOUNT, *(str(config.state_dir / name) for name in ours))
+    folder = config.state_dir.resolve()
+    if folder.stat().st_uid != pwd.getpwnam(ACCOUNT).pw_uid:
+        if ACCOUNT not in folder.name:  # a slip such as /var/lib must not be given away
+            raise InputError(
+                f"state_dir {folder} belongs to another user: if it is for Rackwatch alone, "
+                f"run `chown -R {ACCOUNT}: {folder}`, and install again"
+            )
+        _run("chown", "-hR", f"{ACCOUNT}:", str(folder))
+    folder.chmod(0o755)  # any user may reach the socket; each file guards itself
     for path in (units.program(), Path(__file__), config_path):
         if not account_can_read(path):
             raise InputError(

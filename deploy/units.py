@@ -43,6 +43,10 @@ def services_here(config: Config) -> list[str]:
     return [unit for unit, key in keys.items() if key.exists()]
 
 
+def templates_of(services: list[str]) -> list[str]:
+    return sorted({CONTROLLER if unit == CONTROLLER else AGENT for unit in services})
+
+
 def unit_text(name: str, config_path: Path) -> str:
     config = load_config(config_path)
     paths = {
@@ -66,24 +70,25 @@ def unit_text(name: str, config_path: Path) -> str:
 
 
 def secret_files(name: str, config_path: Path) -> list[Path]:
-    """The files that a service reads, as the configuration names them, if by relative paths."""
+    """Those named by relative paths, which systemd hands over as credentials."""
     return [file for file in named_files(name, config_path) if str(file)[0] not in "/~"]
 
 
-def named_files(name: str, config_path: Path) -> list[Path]:
+def named_files(name: str, config_path: Path) -> dict[Path, str]:
+    """Every file that a service reads, as written, with the name of its setting."""
     sections = structs.asdict(load_config_as_written(config_path))
     del sections["state_dir"]
     agents = {key: sections.pop(key) for key in ("agent", "racks")}
-    return sorted(set(_files_in(agents if name == AGENT else sections)))
+    return dict(_files_in(agents if name == AGENT else sections))
 
 
-def _files_in(value: object) -> Iterator[Path]:
+def _files_in(value: object) -> Iterator[tuple[Path, str]]:
     if isinstance(value, Struct):
         value = structs.asdict(value)
     if isinstance(value, dict):
         for name, member in value.items():
             if isinstance(member, Path) and name.endswith("_file"):
-                yield member
+                yield member, name
             yield from _files_in(member)
 
 

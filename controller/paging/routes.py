@@ -17,6 +17,8 @@ CANNOT_WAIT = {
     Kind.OVERHEAT,
     Kind.HARDWARE_HEALTH,
 }
+# `monitoring` alerts under which every node is still watched.
+STILL_WATCHING = ("blind:training", "blind:models", "blind:twice:")
 
 
 def is_page(severity: Severity) -> bool:
@@ -25,6 +27,8 @@ def is_page(severity: Severity) -> bool:
 
 def route(alert: Alert, settings: PagingConfig) -> Severity:
     """An alert has one kind, which must not hide a more urgent one that also fits."""
+    if alert.check.startswith(STILL_WATCHING):
+        return max(MORNING, severity_of(alert.kind, alert.tier, settings), key=SEVERITIES.index)
     kinds = [alert.kind]
     if alert.hard_limit:
         kinds.append(Kind.OVERHEAT)

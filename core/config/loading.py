@@ -84,5 +84,5 @@ def _explain(error: yaml.MarkedYAMLError) -> str:
     elif "quoted" in fault:
         cure = "close each quote, and put a value that holds a backslash in 'single quotes'"
     else:
-        cure = "indent with spaces, never tabs, put a space after each colon, and quote odd values"
+        cure = "use no tabs or no-break spaces, put a space after each colon, and quote odd values"
     return f"{place}: this is not YAML ({fault}): {cure}"

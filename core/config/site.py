@@ -20,6 +20,7 @@ DEFAULT_PATH = Path("/etc/rackwatch/rackwatch.yaml")
 DEFAULT_STATE_DIR = Path("/var/lib/rackwatch")
 # A rack's name is part of file names and of its systemd unit's name.
 RACK_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+NODE_NAME = re.compile(r"[A-Za-z0-9_.-]+")
 
 
 class Config(Section):
@@ -59,6 +60,10 @@ class Config(Section):
                 raise ValueError(
                     f"racks: {name!r} cannot name a rack: use up to 64 letters, digits, "
                     "dots, dashes and underscores, beginning with a letter or a digit"
+                )
+            if odd := [node for node in rack.node_names if not NODE_NAME.fullmatch(node)]:
+                raise ValueError(
+                    f"racks.{name}.nodes: {odd[0]!r} is no host name: separate nodes with commas"
                 )
             if shared := [node for node in rack.node_names if node in rack_of]:
                 other = rack_of[shared[0]]

@@ -96,6 +96,7 @@ BAD = [
     (RACKS + f"  r01: {RACK}", "line 3: racks.r01: also on line 2: keep one"),
     (RACKS + RACKS, "line 3: racks: also on line 1"),
     (RACKS + "  r02: {nodes: 'c[15-20]', bmc: 'https://{node}'}", "c[15-16] is in racks.r01"),
+    ("racks: {r01: {nodes: c1 c2, bmc: 'https://b'}}", "'c1 c2' is no host name"),
     (f"racks:\n  ../x: {RACK}", "'../x' cannot name a rack"),
     ("racks:\n  r01: {bmc: 'https://b'}", "racks.r01.nodes: missing: add it. The rack's nodes"),
     ("racks:\n  r01: {nodes: 'c[01-', bmc: 'https://b'}", "racks.r01: 'c[01-' is not a hostlist"),

@@ -85,6 +85,8 @@ def test_a_candidate_is_never_sent():
         ({"kind": Kind.IDLE_POWER, "tier": Tier.CRITICAL}, {}, "warning"),
         ({"kind": Kind.THERMAL_DRIFT}, {}, "warning"),
         ({"kind": Kind.THERMAL_DRIFT, "hard_limit": True}, {}, "crit"),
+        ({"kind": Kind.MONITORING, "check": "blind:agent:r01"}, {}, "crit"),
+        ({"kind": Kind.MONITORING, "check": "blind:training"}, {}, "warning"),
         ({"kind": Kind.SENSOR_DROPOUT}, {}, "warning"),
         ({"kind": Kind.SENSOR_DROPOUT, "scope": "rack"}, {}, "crit"),
         ({"kind": Kind.IDLE_POWER}, {Kind.IDLE_POWER: "alert"}, "alert"),
