@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from rackwatch.lab.series import scoring
+from rackwatch.models.detectors.gaps import zero_filled
 from rackwatch.models.detectors.interface import Panel, find_detector
-from rackwatch.models.detectors.scaling import zero_filled
 
 _DETECTORS = ("iforest", "lstm-ae", "ruad", "ensemble")
 _DEEP_DETECTORS = ("nodesentry", "cloudens")

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rackwatch.models.detectors.gaps import interpolated, since_last_gap
+from rackwatch.models.detectors.gaps import interpolated, mean_known, since_last_gap, zero_filled
 from rackwatch.models.detectors.interface import Fitted, Indices, Panel, Scorer
 from rackwatch.models.detectors.sampling import header, learnable, sample_rows
-from rackwatch.models.detectors.scaling import Scaling, mean_known, zero_filled
+from rackwatch.models.detectors.scaling import Scaling
 from rackwatch.models.minute import Floats
 
 _MAX_ROWS = 50_000
@@ -34,7 +34,8 @@ class Pca:
         panels = learnable(panels)
         rows = _training_rows(panels, seed)
         centre = mean_known(rows, axis=0)
-        scaling = Scaling(centre, np.sqrt(mean_known((rows - centre) ** 2, axis=0)) + 0.01)
+        deviation: Floats = np.sqrt(mean_known((rows - centre) ** 2, axis=0))
+        scaling = Scaling(centre, deviation + np.float32(0.01))
         _, sizes, axes = np.linalg.svd(zero_filled(scaling.apply(rows, _LIMIT)), False)
         variance = np.cumsum(sizes**2)
         kept = axes[: np.searchsorted(variance, 0.9 * variance[-1]) + 1]

@@ -52,7 +52,8 @@ class Panel:
         """`[length, pair, signal]`: what leads up to each step and row; NaN before the start."""
         times = steps + np.arange(1 - length, 1)[:, None]
         _, nodes, width = self.values.shape
-        windows = self.values.reshape(-1, width).take(times.clip(min=0) * nodes + rows, axis=0)
+        cells = times.clip(min=0) * nodes + rows
+        windows: Floats = self.values.reshape(-1, width).take(cells, axis=0)
         windows[times < 0] = np.nan
         return windows
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from rackwatch.core.times import MINUTE
+from rackwatch.models.detectors.gaps import mean_known, zero_filled
 from rackwatch.models.detectors.interface import Fitted, Indices, Panel, Scorer
 from rackwatch.models.detectors.sampling import header, learnable, sample_windows
-from rackwatch.models.detectors.scaling import Scaling, mean_known, zero_filled
+from rackwatch.models.detectors.scaling import Scaling
 from rackwatch.models.detectors.short_term import short_term_features
 from rackwatch.models.learning.onnx_runtime import Graph
 from rackwatch.models.minute import Floats

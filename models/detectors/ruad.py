@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from rackwatch.models.detectors.gaps import interpolated, since_last_gap
+from rackwatch.models.detectors.gaps import interpolated, mean_known, since_last_gap, zero_filled
 from rackwatch.models.detectors.interface import Fitted, Indices, Panel, Scorer
 from rackwatch.models.detectors.sampling import (
     NodeSlots,
@@ -18,7 +18,7 @@ from rackwatch.models.detectors.sampling import (
     learnable,
     sample_windows,
 )
-from rackwatch.models.detectors.scaling import Scaling, mean_known, zero_filled
+from rackwatch.models.detectors.scaling import Scaling
 from rackwatch.models.learning.onnx_runtime import Graph
 from rackwatch.models.minute import Floats
 

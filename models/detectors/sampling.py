@@ -18,10 +18,9 @@ def learnable(panels: Sequence[Panel]) -> list[Panel]:
     """The panels with known faults blanked, all with the same signals: those that have readings."""
     blanked = [_without_faults(panel) for panel in panels if panel.values.size]
     signals = dict.fromkeys(
-        signal
+        panel.signals[column]
         for panel in blanked
-        for signal, empty in zip(panel.signals, np.isnan(panel.values).all((0, 1)), strict=True)
-        if not empty
+        for column in np.flatnonzero(~np.isnan(panel.values).all(axis=(0, 1)))
     )
     if not signals:
         raise InputError("there are no readings to learn from")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rackwatch.models.detectors.gaps import zero_filled
 from rackwatch.models.minute import Floats
 
 _TRIM = 0.05
@@ -37,7 +38,7 @@ class Scaling:
         ordered = np.sort(rows, axis=0).astype(np.float64)
         core: Any = np.ma.masked_array(ordered, (rank < cut) | (rank >= count - cut))
         flat = core.max(axis=0) == core.min(axis=0)  # but for rare spikes, which then set its scale
-        spread = np.ma.where(flat, cls.standard(rows).spread, core.std(axis=0))
+        spread = core.std(axis=0) + flat * cls.standard(rows).spread
         return cls._of(core.mean(axis=0), spread, shared)
 
     @classmethod
@@ -69,19 +70,6 @@ class Scaling:
         with np.errstate(over="ignore"):
             scaled /= self.spread
         return scaled.clip(-limit, limit, out=scaled)
-
-
-def zero_filled(values: Floats) -> Floats:
-    filled: Floats = np.fmax(values, 0)  # fmax and fmin skip NaN, and are faster than a mask
-    filled += np.fmin(values, 0)
-    return filled
-
-
-def mean_known(values: Floats, axis: int | tuple[int, ...]) -> Floats:
-    """The mean of what is not missing; 0 where all is."""
-    count = (~np.isnan(values)).sum(axis, dtype=np.float32)
-    mean: Floats = zero_filled(values).sum(axis) / np.maximum(count, 1)
-    return mean
 
 
 def correlations(rows: Floats) -> Floats:

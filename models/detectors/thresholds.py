@@ -22,7 +22,7 @@ def k_sigma(scores: Floats) -> NDArray[np.bool_]:
     return raised
 
 
-def _sums_before(values: NDArray[np.generic]) -> NDArray[np.float64]:
+def _sums_before(values: NDArray[np.bool_ | np.float64]) -> NDArray[np.float64]:
     sums = np.zeros(values.shape)
     for lag in range(1, _WINDOW + 1):
         sums[lag:] += values[:-lag]

@@ -90,7 +90,8 @@ class Repeat(Layer):
         return inputs.repeat(self._steps, axis=0)
 
     def backward(self, gradient: Floats) -> Floats:
-        return gradient.sum(axis=0, keepdims=True)
+        total: Floats = gradient.sum(axis=0, keepdims=True)
+        return total
 
     def export(self, graph: GraphBuilder, inputs: str, weights: list[str]) -> str:
         return graph.add("Expand", inputs, graph.integers(self._steps, 1, 1))

@@ -17,9 +17,10 @@ from rackwatch.models.detectors.cloudens.subset import (
     likelihood_sigmas,
     mahalanobis,
 )
+from rackwatch.models.detectors.gaps import mean_known, median_known
 from rackwatch.models.detectors.interface import Fitted, Indices, Panel, Scorer
 from rackwatch.models.detectors.sampling import header, learnable, sample_pairs, sample_rows
-from rackwatch.models.detectors.scaling import Scaling, mean_known
+from rackwatch.models.detectors.scaling import Scaling
 from rackwatch.models.learning.onnx_runtime import Graph
 from rackwatch.models.minute import Floats
 
@@ -66,7 +67,7 @@ class ClouDens(Struct, frozen=True, forbid_unknown_fields=True):
         fills = np.array(
             [context.usual_fill(name) if self.fill == "usual" else self.fill for name in names]
         )
-        median = np.ma.median(np.ma.masked_invalid(rows), axis=0).filled(0)
+        median = median_known(rows)
         filler = np.select([fills == "zero", fills == "mean"], [0, mean_known(rows, 0)], median)
         filled = np.where(np.isnan(rows), filler, rows).astype(np.float32)
         scaling = Scaling.min_max(filled)

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rackwatch.models.detectors.cloudens.context import over_nodes
+from rackwatch.models.detectors.gaps import mean_known, zero_filled
 from rackwatch.models.detectors.interface import Indices, Panel
-from rackwatch.models.detectors.scaling import Scaling, mean_known, zero_filled
+from rackwatch.models.detectors.scaling import Scaling
 from rackwatch.models.minute import Floats
 
 PAST = 6

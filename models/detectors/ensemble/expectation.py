@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rackwatch.core.times import DAY
-from rackwatch.models.detectors.scaling import zero_filled
+from rackwatch.models.detectors.gaps import median_known, quantiles_known, zero_filled
 from rackwatch.models.minute import Floats
 
 _SLOTS = 96  # quarters of an hour
@@ -44,22 +44,8 @@ def _at(cycle: Floats, times: NDArray[np.int64]) -> Floats:
     """Linear between the middles of slots."""
     slots, beyond = np.divmod(times % DAY * (_SLOTS / DAY) - 0.5, 1)
     before, after = (cycle[(slots.astype(int) + shift) % _SLOTS] for shift in (0, 1))
-    return before + (after - before) * beyond[:, None].astype(np.float32)
-
-
-def median_known(rows: Floats) -> Floats:
-    """Along the first axis; 0 where nothing is known."""
-    return zero_filled(quantiles_known(rows, np.array([0.5]))[0])
-
-
-def quantiles_known(rows: Floats, shares: NDArray[np.float64]) -> Floats:
-    if not len(rows):
-        return np.full((len(shares), *rows.shape[1:]), np.nan, np.float32)
-    ranks = np.multiply.outer(shares, np.maximum((~np.isnan(rows)).sum(axis=0) - 1, 0))
-    ordered = np.sort(rows, axis=0)
-    low, high = (np.take_along_axis(ordered, r(ranks).astype(int), 0) for r in (np.floor, np.ceil))
-    result: Floats = (low + (high - low) * (ranks % 1)).astype(np.float32)
-    return result
+    between: Floats = before + (after - before) * beyond[:, None].astype(np.float32)
+    return between
 
 
 def _fit_cycle(rows: Floats, times: NDArray[np.int64]) -> Floats:

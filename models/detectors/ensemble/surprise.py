@@ -5,8 +5,7 @@ A signal that spikes every day then counts for little when it spikes, and a stea
 
 import numpy as np
 
-from rackwatch.models.detectors.ensemble.expectation import quantiles_known
-from rackwatch.models.detectors.scaling import zero_filled
+from rackwatch.models.detectors.gaps import quantiles_known, zero_filled
 from rackwatch.models.minute import Floats
 
 # Rarer values than the last are left out: in a history with faults, they are the faults.
@@ -20,10 +19,9 @@ def fit_knots(residuals: Floats, resolution: Floats) -> Floats:
     """`[side, knot, ...]`: the quantiles of `[row, ...]` above the median, and of its negative."""
     sides = [quantiles_known(sign * residuals, 1 - _RARITY / 2) for sign in (1, -1)]
     # One step of a coarse sensor is never a surprise of its own.
-    margins = np.multiply.outer(_SURPRISE / _SURPRISE[-1], 0.5 * resolution + 1e-3)
-    return (
-        np.array(sides) + margins.reshape(len(_RARITY), *[1] * (residuals.ndim - 2), -1)
-    ).astype(np.float32)
+    growth = (_SURPRISE / _SURPRISE[-1]).reshape(-1, *[1] * (residuals.ndim - 1))
+    knots: Floats = np.array(sides) + growth * (0.5 * resolution + 1e-3)
+    return knots
 
 
 def surprise(residuals: Floats, knots: Floats) -> Floats:

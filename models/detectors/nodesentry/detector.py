@@ -1,6 +1,7 @@
 """NodeSentry's offline stage, from scratch or building on an earlier library of patterns."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
@@ -80,7 +81,7 @@ class NodeSentry(Struct, frozen=True, forbid_unknown_fields=True):
         values, pinned = zip(*segments, strict=True)
         clusters = cluster(learner.features(values), pinned, self.patterns)
         return [
-            learner.learn([segments[index] for index in np.flatnonzero(clusters == number)])
+            learner.learn(list(compress(segments, clusters == number)))
             for number in range(clusters.max() + 1)
         ]
 

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rackwatch.models.detectors.gaps import mean_known
 from rackwatch.models.detectors.interface import Fitted
 from rackwatch.models.detectors.nodesentry.patterns import describe_each
 from rackwatch.models.detectors.nodesentry.reduction import LIMIT
 from rackwatch.models.detectors.nodesentry.segments import Segment
 from rackwatch.models.detectors.nodesentry.tokens import Stream
-from rackwatch.models.detectors.scaling import Scaling, mean_known
+from rackwatch.models.detectors.scaling import Scaling
 from rackwatch.models.learning.onnx_runtime import Graph
 from rackwatch.models.minute import Floats
 

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.metrics import pairwise_distances, silhouette_score
 
-from rackwatch.models.detectors.gaps import interpolated
+from rackwatch.models.detectors.gaps import interpolated, zero_filled
 from rackwatch.models.detectors.interface import Indices
 from rackwatch.models.detectors.nodesentry.features import describe
 from rackwatch.models.detectors.nodesentry.reduction import LIMIT
-from rackwatch.models.detectors.scaling import Scaling, zero_filled
+from rackwatch.models.detectors.scaling import Scaling
 from rackwatch.models.minute import Floats
 
 MAX_PATTERNS = 8

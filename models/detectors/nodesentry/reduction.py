@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rackwatch.models.detectors.gaps import zero_filled
 from rackwatch.models.detectors.interface import Indices, Panel
 from rackwatch.models.detectors.sampling import NodeSlots, by_node, sample_rows
-from rackwatch.models.detectors.scaling import Scaling, correlations, zero_filled
+from rackwatch.models.detectors.scaling import Scaling, correlations
 from rackwatch.models.minute import Floats
 
 LIMIT = 5.0

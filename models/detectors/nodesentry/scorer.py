@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rackwatch.models.detectors.gaps import interpolated
+from rackwatch.models.detectors.gaps import interpolated, mean_known, zero_filled
 from rackwatch.models.detectors.interface import Fitted, Indices, Panel, Scorer
 from rackwatch.models.detectors.nodesentry.features import describe
 from rackwatch.models.detectors.nodesentry.reduction import LIMIT, Reduction
 from rackwatch.models.detectors.nodesentry.tokens import TOKENS, batch_first, positions
-from rackwatch.models.detectors.scaling import Scaling, mean_known, zero_filled
+from rackwatch.models.detectors.scaling import Scaling
 from rackwatch.models.learning.onnx_runtime import Graph
 from rackwatch.models.minute import Floats
 
