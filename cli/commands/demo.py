@@ -46,15 +46,22 @@ def command(speed: int) -> None:
         _invite(console, stage)
         story = Story(stage)
         _tell(console, story.opening())
-        console.print()
-        outcomes = story.outcomes()
-        for outcome in outcomes:
-            mark = ("ok     ", "green") if outcome.as_it_should_be else ("WRONG  ", "bold red")
-            console.print(Text.assemble(mark, outcome.text))
+        succeeded = _sum_up(console, story)
         if sys.stdout.isatty():
             _stay(console, stage, story)
-    if not all(outcome.as_it_should_be for outcome in outcomes):
+    if not succeeded:
         raise RackwatchError("the demo went wrong; on a slow or busy machine, lower --speed")
+
+
+def _sum_up(console: Console, story: Story) -> bool:
+    console.print()
+    outcomes = story.outcomes()
+    for outcome in outcomes:
+        mark = ("ok     ", "green") if outcome.as_it_should_be else ("WRONG  ", "bold red")
+        console.print(Text.assemble(mark, outcome.text))
+    for alert in story.unscripted():
+        console.print(f"extra  {alert.kind} {alert.id} matches no fault in the script")
+    return all(outcome.as_it_should_be for outcome in outcomes)
 
 
 def _invite(console: Console, stage: Stage) -> None:

@@ -226,6 +226,7 @@ def _show(page: Page) -> str:
     now, signed_in = config.clock.now(), access.is_signed_in()
     behind_s = now - minute.time if minute else 0
     refresh_s = max(config.clock.real_seconds(REFRESH_S), FASTEST_REFRESH_S)
+    refreshes = request.method == "GET" and request.endpoint in _REFRESHED
     surroundings: dict[str, Any] = {
         "link": _link,
         "live": True,
@@ -242,7 +243,7 @@ def _show(page: Page) -> str:
         may_look=signed_in or config.web.public,
         scored=minute and minute.time,
         behind_s=behind_s if behind_s > max(STALE_S, 10 * config.clock.speed) else 0,
-        refresh_s=refresh_s if request.endpoint in _REFRESHED and request.method == "GET" else 0,
+        refresh_s=refresh_s if refreshes else 0,
     )
 
 

@@ -39,6 +39,11 @@ class Window:
     def x(self, time: float) -> float:
         return round(min(max(100 * (time - self.start) / self.length, 0), 100), 2)
 
+    def from_first(self, times: Array) -> "Window":
+        """Without the empty beginning that a young site has, down to an hour."""
+        first = int(times[0]) if len(times) else self.start
+        return Window(max(self.start, min(first, self.end - HOUR)), self.end)
+
     def overlaps(self, start: int, end: int | None) -> bool:
         return start <= self.end and (end is None or end >= self.start)
 

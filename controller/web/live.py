@@ -26,7 +26,7 @@ from rackwatch.core.jobs import Job
 from rackwatch.core.times import MINUTE
 from rackwatch.models.minute import Minute
 
-# Slurm's figures are stored for all nodes together, so a large site's charts get only the last hours.
+# Slurm's figures are stored for all nodes together, so a large site charts only the last hours.
 MOST_LOAD_NODE_MINUTES = 3_600_000
 _VERDICTS = {"true": "a real fault", "false": "a false alarm"}
 
@@ -77,9 +77,9 @@ class LiveSource(AlertTables):
     def jobs(self, nodes: Sequence[str], window: Window) -> list[Job]:
         if not (self.is_admin and nodes):
             return []
-        # What the names have in common narrows one scan of the table, where each would take its own.
+        stem = commonprefix(nodes)  # noqa: RUF071  (one narrowed scan, rather than one a node)
         where = "(end IS NULL OR end > ?) AND start <= ? AND instr(nodes, ?)"
-        found = ledger.entries(self.conn, where, window.start, window.end, commonprefix(nodes))
+        found = ledger.entries(self.conn, where, window.start, window.end, stem)
         wanted = set(nodes)
         return [entry.run.job for entry in found if not wanted.isdisjoint(entry.run.job.nodes)]
 

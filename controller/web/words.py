@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from rackwatch.core import signals
 from rackwatch.core.jobs import NodeState
 
-_ACRONYMS = re.compile(r"\b(cpu|gpu|pdu|bmc|lstm)(?=\b|\d)")
+_ACRONYMS = re.compile(r"\b(cpu|gpu|pdu|bmc|lstm|ii|iii|(?<=phase )i)(?=\b|\d)")
 _SIGNAL_NAMES = {
     signals.POWER: "Input power",
     signals.MEM_POWER: "Memory power",

@@ -2,6 +2,8 @@
 
 import math
 
+from msgspec.structs import replace
+
 from rackwatch.core.clock import Clock
 from rackwatch.core.jobs import NodeState
 from rackwatch.core.times import MINUTE
@@ -14,6 +16,7 @@ from rackwatch.models.minute import Minute
 class Feed:
     def __init__(self, clock: Clock) -> None:
         self.clock = clock
+        self._created = int(clock.now())
         self.begin()
 
     def begin(self) -> None:
@@ -40,7 +43,12 @@ class Feed:
         minute = self.minute_at(self.clock.now() // MINUTE * MINUTE)
         nodes = minute.fleet.nodes
         states = dict(zip(nodes, map(NodeState, minute.states.tolist()), strict=True))
-        return minute.jobs, states, {node: _readings(minute, node) for node in nodes}
+        # Jobs that precede the scenario must keep one start, however often it begins.
+        jobs = [
+            replace(job, start=self._created) if job.start < self.simulation.start else job
+            for job in minute.jobs
+        ]
+        return jobs, states, {node: _readings(minute, node) for node in nodes}
 
 
 def _readings(minute: Minute, node: str) -> dict[str, float]:

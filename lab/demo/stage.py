@@ -34,6 +34,8 @@ class Stage:
         self.site.configure(clock=msgspec.to_builtins(clock))
         self.site.start_agent(self.rack)
         self.site.start_controller()
+        last = self.site.status().minute
+        self.site.wait_for(lambda: self.site.status().minute != last)
 
 
 @contextmanager

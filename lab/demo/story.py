@@ -68,6 +68,11 @@ class Story:
     def outcomes(self) -> list[Outcome]:
         return [*map(self._fault_outcome, self._faults), *map(self._job_outcome, self._jumps)]
 
+    def unscripted(self) -> list[Alert]:
+        """The alerts that no fault accounts for."""
+        due = [self._page_for(fault) for fault in self._simulation.labels]
+        return [page for page in reversed(self._pages.values()) if page not in due]
+
     def _next(self) -> Iterator[Scene]:
         site = self._site
         site.wait_for(lambda: self._has_line(0.1) or (site.status().minute or 0) > self._scored)
@@ -118,6 +123,10 @@ class Story:
         return Outcome(False, f"{what} was not reported")
 
     def _job_outcome(self, job: Job) -> Outcome:
-        raised = [page.id for page in self._pages.values() if set(page.nodes) & set(job.nodes)]
+        raised = [
+            page.id
+            for page in self._pages.values()
+            if page.raised_at >= job.start and not set(page.nodes).isdisjoint(job.nodes)
+        ]
         what = f"the power jump of job {job.job_id} on {fold(job.nodes)}"
         return Outcome(not raised, f"{what} raised {', '.join(raised) or 'nothing'}")

@@ -1,13 +1,13 @@
 """One alert: what was measured against what was expected, and why fusion believed it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from rackwatch.controller.store.alerts import AlertFilter
 from rackwatch.controller.web import words
-from rackwatch.controller.web.charts import Chart, Line, Span, Window, chart
+from rackwatch.controller.web.charts import Array, Chart, Line, Span, Window, chart
 from rackwatch.controller.web.pages.alerts import PAGE_SIZE, listing
 from rackwatch.controller.web.pages.page import NotFoundError, Page
 from rackwatch.controller.web.pages.parts import alert_spans, family_lines, job_spans, spread
@@ -103,19 +103,21 @@ def _own_lines(
     readings: Readings, nodes: Sequence[str], signal: str, traces: Sequence[Trace]
 ) -> list[Line]:
     times = np.array([trace.time for trace in traces])
-    observed, expected = (
-        np.array(
-            [(t.observed, t.expected) if t.signal == signal else (None, None) for t in traces],
-            float,
-        )
-        .reshape(-1, 2)
-        .T
-    )
+    observed = _traced(times, {t.time: t.observed for t in traces if t.signal == signal})
+    expected = _traced(times, {t.time: t.expected for t in traces if t.signal == signal})
     expectation = Line("Expected", times, expected, "expected")
     if len(nodes) == 1 and signal in readings.signals(nodes[0]):
         return [expectation, *family_lines(readings, nodes, signal, "Measured", "measured")]
     members = family_lines(readings, nodes, signal, "Affected nodes", "member")
     return [*members, expectation, Line("Measured", times, observed, "measured")]
+
+
+def _traced(times: Array, values: Mapping[int, float | None]) -> Array:
+    """A trace follows the worst fan or CPU of each minute, so bridge the minutes of the others."""
+    if not values:
+        return np.full(len(times), np.nan)
+    known = np.array([*values.values()], float)
+    return np.asarray(np.interp(times, [*values], known, left=np.nan, right=np.nan))
 
 
 def _score_charts(traces: Sequence[Trace], window: Window, spans: Sequence[Span]) -> list[Chart]:

@@ -33,19 +33,20 @@ _FAMILIES = {
 
 
 def node_page(
-    source: Source, node: str, window: Window | None = None, chosen: Collection[str] = ()
+    source: Source, node: str, asked: Window | None = None, chosen: Collection[str] = ()
 ) -> Page:
     minute = source.latest()
     if minute is None:
         return room_page(source)
     if node not in minute.fleet.row:
         raise NotFoundError(f"There is no node called {node}.")
-    window = window or Window(minute.time - 6 * HOUR, minute.time)
+    window = asked or Window(minute.time - 6 * HOUR, minute.time)
     if not MINUTE <= window.end - window.start <= LONGEST_WINDOW:
         raise InputError("A chart spans from a minute to 7 days, and ends after it starts")
     if not 0 <= window.start <= minute.time + DAY:
         raise InputError("A chart starts neither in the future nor before 1970")
     readings = source.readings([node], window)
+    window = asked or window.from_first(readings.times)
     available = sorted(readings.signals(node), key=_chart_order)
     shown = [signal for signal in available if signal in chosen] or [
         signal for signal in available if signal not in signals.STATUS_SIGNALS

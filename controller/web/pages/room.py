@@ -166,6 +166,7 @@ def rack_page(source: Source, name: str, colouring: str = "state") -> Page:
     alerts = [alert for alert in room.open_alerts if not set(nodes).isdisjoint(alert.nodes)]
     window = Window(room.minute.time - 6 * HOUR, room.minute.time)
     readings = source.readings(nodes[:MOST_NODES_CHARTED], window, devices_only=True)
+    window = window.from_first(readings.times)
     power = np.array([readings.of(node, signals.POWER) for node in nodes[:MOST_NODES_CHARTED]])
     total = np.where(np.isfinite(power).any(axis=0), np.nansum(power, axis=0), np.nan)
     pdu = readings.pdu_power_w.get(name, np.full(len(total), np.nan))
