@@ -84,7 +84,14 @@ class Agents:
             status.missed += 1
             overdue = status.missed >= self._config.controller.silent_after_min
             status.silent |= overdue and (status.newest or 0) < time
-        status.skewed = status.skewed + 1 if abs(status.skew_s) > MAX_SKEW_S + self._slack else 0
+        status.skewed = status.skewed + 1 if self._is_skewed(status, time) else 0
+
+    def _is_skewed(self, status: AgentStatus, time: int) -> bool:
+        """A smaller error counts when it is what makes the minutes late."""
+        settings = self._config.controller
+        is_alive = (status.heard or 0) > time - settings.silent_after_min * MINUTE - self._slack
+        makes_late = status.missed > 0 and -status.skew_s > settings.grace_s / 2 + self._slack
+        return is_alive and (makes_late or abs(status.skew_s) > MAX_SKEW_S + self._slack)
 
     def _has_wrong_clock(self, status: AgentStatus) -> bool:
         return status.skewed >= self._config.controller.silent_after_min

@@ -100,6 +100,6 @@ def _set_aside(config: Config, paths: list[Path]) -> Path | None:
 def _settle(top: Path) -> None:
     for path in (top, *sorted(top.rglob("*"))):
         if not path.is_symlink():
-            path.chmod(0o700 if path.is_dir() else 0o600)
+            path.chmod(0o750 if path.is_dir() else 0o600)
             inherit_owner(path)
             sync(path)

@@ -56,9 +56,9 @@ class Closer:
             self._status.minutes_skipped += int(behind // MINUTE)
         else:
             log.warning(
-                "the clock has gone back %s: baselines start anew", format_duration(-behind)
+                "the clock has gone back %s: rebuilding baselines", format_duration(-behind)
             )
-            self.scorer.start_afresh()
+            self.scorer.rewind(last_minute(now))
         self._agents.listening_since = now
         self.inbox.open_from(last_minute(now) + MINUTE)
 

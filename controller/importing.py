@@ -27,7 +27,7 @@ class Imported:
 
 
 def import_history(
-    config: Config, db: Database, history: History, progress: Callable[[int], None]
+    config: Config, db: Database, history: History, progress: Callable[[float], None]
 ) -> Imported:
     """Take all that precedes the stored history, or nothing."""
     days = minutes.stored_days(db.conn, 2**62)
@@ -54,7 +54,7 @@ def import_history(
                 views.write(minute.time, _view(minute))
                 readings += placing.by_rack(minute)
             _save_hour(db, readings)
-            progress(minute.time)
+            progress((minute.time - history.start) / max(history.end - history.start, 1))
     strangers = seen - racks.keys()
     return Imported(history.start, minute.time, len(seen - strangers), tuple(strangers))
 

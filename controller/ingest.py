@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 BATCH_MESSAGES = 1000
 BATCH_BYTES = 32 << 20
 MAX_BLIND_SPOTS = 32
+MAX_TEXT = 10_000  # these are copied into alerts and into each later minute
 LAST_TIME = 2**37  # about the year 6300; a date beyond 9999 could not be printed
 REREAD_KEYS_S = 2
 
@@ -161,6 +162,12 @@ def _decode(frames: list[zmq.Frame]) -> RackMinute | Heartbeat:
     return message
 
 
+def _texts(message: RackMinute) -> Iterator[str]:
+    yield from message.models.values()
+    yield from map("".join, message.failed_parts.values())
+    yield from (spot.key + spot.summary + spot.action for spot in message.blind_spots)
+
+
 def _flaw(message: RackMinute | Heartbeat) -> str:
     if not (math.isfinite(message.time) and 0 <= message.time < LAST_TIME):
         return "its time is no date"
@@ -174,4 +181,6 @@ def _flaw(message: RackMinute | Heartbeat) -> str:
         return "it names a node or a signal twice"
     if not all(0 < len(name) <= 64 and name.isprintable() for name in message.signals):
         return "a signal's name is empty, unprintable or over 64 characters"
+    if any(len(text) > MAX_TEXT for text in _texts(message)):
+        return f"it has a text of over {MAX_TEXT:,} characters"
     return ""

@@ -60,7 +60,11 @@ class Requests:
         asked = msgspec.convert(arguments, _Label)
         subject = self._alert(asked, asked.alert_id) if asked.alert_id else self._span(asked)
         kind = "healthy" if asked.verdict == "false" else asked.kind or subject["kind"]
-        said = {"verdict": asked.verdict, "kind": str(kind), "comment": asked.comment}
+        said: dict[str, Any] = {
+            "verdict": asked.verdict,
+            "kind": str(kind),
+            "comment": asked.comment,
+        }
         verdict = Verdict(**subject | said, user=caller.user, time=self._now())
         return labels.save_verdict(self._db, verdict)
 

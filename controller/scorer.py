@@ -66,11 +66,11 @@ class Scorer:
             self._pipeline = Pipeline.restore(snapshot, self.bundle, config.detection)
             self._save_now()
 
-    def start_afresh(self) -> None:
-        """After the clock has gone back, the baselines hold what is now the future."""
+    def rewind(self, time: int) -> None:
+        """The clock has gone back, so the baselines hold what is now the future. Rebuild them."""
         self._writing.result()
         checkpoint_path(self._config).unlink(missing_ok=True)
-        self._pipeline, self._time = Pipeline(self.bundle, self._config.detection), None
+        self._pipeline, self._time = self._recover(time), None
         self._pipeline.adopt(open_alerts(self._db.conn))
 
     def close(self) -> None:
@@ -109,6 +109,7 @@ class Scorer:
             pipeline, bundle_name = Pipeline(self.bundle, self._config.detection), self.bundle_name
         # Their alerts were committed with them, so the changes are not recorded again.
         tail = StoredHistory(self._config, since + 1, last, as_scored=True)
+        self._unsaved = 0
         for minute in tail.minutes(tail.start, last + 1):
             pipeline.step(minute)
             self._unsaved += 1

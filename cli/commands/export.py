@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from rackwatch.cli.options import TIME, config_option
+from rackwatch.cli.progress import progress_bar
 from rackwatch.controller.history import StoredHistory, eras
 from rackwatch.controller.store.reading import reading
 from rackwatch.core.config.site import Config
@@ -27,5 +28,6 @@ def command(folder: Path, config: Config, since: int | None, until: int | None) 
     if not stored:
         raise InputError("no history is stored" + " for that span" * bool(since or until))
     history = StoredHistory(config, max(stored[0][0], since or 0), stored[-1][1])
-    write_recording(folder, history)
+    with progress_bar("Exporting") as progress:
+        write_recording(folder, history, progress)
     click.echo(f"Wrote {format_time(history.start)} to {format_time(history.end)} into {folder}.")

@@ -1,10 +1,9 @@
 from pathlib import Path
 
 import click
-from rich.console import Console
-from rich.progress import Progress
 
 from rackwatch.cli.options import config_option
+from rackwatch.cli.progress import progress_bar
 from rackwatch.core.config.site import Config
 from rackwatch.core.hostlist import fold
 from rackwatch.core.times import DAY, format_time
@@ -24,14 +23,9 @@ def command(folder: Path, config: Config) -> None:
     from rackwatch.controller.store.database import writing
     from rackwatch.lab.recording.reader import Recording
 
-    console = Console(stderr=True)
-    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
-    with writing(config) as db, bar:
+    with writing(config) as db, progress_bar("Importing") as progress:
         recording = Recording(folder)
-        task = bar.add_task("Importing", total=recording.end - recording.start)
-        done = import_history(
-            config, db, recording, lambda time: bar.update(task, completed=time - recording.start)
-        )
+        done = import_history(config, db, recording, progress)
     span = f"from {format_time(done.start)} to {format_time(done.end)}"
     click.echo(f"Imported {done.nodes:,} nodes {span}.")
     if done.strangers:

@@ -3,6 +3,7 @@
 import shutil
 
 import msgspec
+import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -45,6 +46,20 @@ def test_bad_messages_are_refused_counted_and_harmless(site):
     site.feeder.send_frames("r02", bytes(3 * wire.MAX_MESSAGE_BYTES))  # is hung up on, unread
     site.play(racks=["r01"])
     assert site.status().reporting == 4
+
+
+def test_a_rack_that_sends_nonsense_readings_does_not_blind_the_others(site):
+    noise = np.random.default_rng(0)
+    site.readings["c01"]["cpu1_temp_c"] = 99
+    for minute in range(40):
+        time = site.minute + 60
+        names = (*site.readings["c05"], *(f"extra {minute % 3} {n}'" for n in range(200)))
+        junk = {"signals": names, "statistics": noise.bytes(16 * 4 * len(names))}
+        second = site.message("r02", time, pdu_power_w={"a": 1e308, "b": 1e308}, **junk)
+        site.close({"r01": site.message("r01", time), "r02": second}, time)
+    assert [alert.kind for alert in site.alerts(nodes=["c01"], open=True)] == ["overheat"]
+    assert site.alerts(nodes=["c02", "c03", "c04"]) == []
+    assert "Warning" not in site.log()
 
 
 def test_an_unknown_or_revoked_key_is_refused_and_a_new_one_is_taken_at_once(site, tmp_path):

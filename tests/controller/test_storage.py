@@ -1,7 +1,12 @@
 """Compaction, retention, formats and migration."""
 
+import grp
 import gzip
+import os
+import pwd
 import sqlite3
+import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from msgspec.structs import replace
+from support import needs
 from support.site import START, DrivenSite
 
 from rackwatch.controller.history import StoredHistory, training_span
@@ -96,6 +102,35 @@ def test_the_database_is_private(site):
     files = [path for path in site.config.state_dir.rglob("*") if path.is_file()]
     assert {"rackwatch.db", "rackwatch.db-wal", "rackwatch.db-shm"} < {path.name for path in files}
     assert [path for path in files if path.stat().st_mode & 0o007] == []
+
+
+def test_the_admin_group_alone_may_read_even_with_the_controller_stopped(tmp_path):
+    needs.root()
+    nobody = pwd.getpwnam("nobody")
+    group = {"admin_group": grp.getgrgid(nobody.pw_gid).gr_name}
+
+    def last_minute_as(gid):
+        """In a child, since `os.access` goes by the real ids."""
+        if (child := os.fork()) == 0:
+            try:
+                os.setgroups([])
+                os.setgid(gid)
+                os.setuid(nobody.pw_uid)
+                os._exit(0 if site.status().minute == site.minute else 1)
+            finally:
+                os._exit(3 if "only root and the group" in str(sys.exception()) else 1)
+        return {0: "read", 3: "refused"}[os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])]
+
+    with (
+        tempfile.TemporaryDirectory() as state,
+        DrivenSite(tmp_path, state_dir=state, controller=group) as site,
+    ):
+        Path(state).chmod(0o755)
+        site.start_controller()
+        site.play()
+        assert (last_minute_as(nobody.pw_gid), last_minute_as(12345)) == ("read", "refused")
+        site.stop()
+        assert (last_minute_as(nobody.pw_gid), last_minute_as(12345)) == ("read", "refused")
 
 
 def with_sample(site, version):

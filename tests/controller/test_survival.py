@@ -89,6 +89,8 @@ def test_an_agent_with_a_wrong_clock_is_one_alert_and_its_minutes_are_kept(site,
     (alert,) = site.alerts()
     assert alert.kind == "monitoring" and f"r02 is {words}" in alert.summary
     assert site.status().agents["r02"].late >= 10
+    site.play(10, racks=["r01"])
+    assert [spot.key for spot in site.status().blind_spots] == ["agent:r02"]
 
 
 def test_two_agents_for_one_rack_are_reported_and_no_minute_is_doubled(site):
