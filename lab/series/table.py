@@ -69,43 +69,51 @@ def read_rows(path: Path) -> Rows:
     """Every other column that holds numbers is a signal. Rows keep the file's order."""
     with connect() as connection:
         table = Table(connection, path, ["time"], {"job_id": "job"})
-        texts = [name for name in _TEXTS if name in table.columns]
-        signals = _numeric(table, [name for name in table.columns if name not in ("time", *texts)])
-        if not signals:
-            raise InputError(f"{path} holds no readings: it needs rows, and a column of numbers")
-        cells = [f"coalesce({table.time('time')}, 'nan')"]
-        cells += [f"coalesce({table.number(name)}, 'nan')" for name in signals]
-        cells += [f"coalesce({table.text(name)}, '')" for name in texts]
-        named = ", ".join(f"{cell} AS c{place}" for place, cell in enumerate(cells))
-        times, *columns = table.run(f"SELECT {named} FROM {table.source}").fetchnumpy().values()
-    numbers = np.stack(columns[: len(signals)], axis=1)
-    rows = Rows(
-        np.asarray(times),
-        tuple(signals),
-        np.where(np.abs(numbers) < _LARGEST, numbers, np.nan).astype(np.float32),
-        {
-            name: np.array(cell, str)
-            for name, cell in zip(texts, columns[len(signals) :], strict=True)
-        },
-    )
-    timeless = np.isnan(rows.times)
+        names = [name for name in _TEXTS if name in table.columns]
+        time = f"coalesce({table.time('time')}, 'nan')"
+        times, *words = _fetch(table, [time, *(f"coalesce({table.text(n)}, '')" for n in names)])
+        signals = _signals(table, [name for name in table.columns if name not in ("time", *names)])
+    if not signals:
+        raise InputError(f"{path} holds no readings: it needs rows, and a column of numbers")
+    texts = {name: column.astype(str) for name, column in zip(names, words, strict=True)}
+    rows = Rows(times, tuple(signals), np.stack(list(signals.values()), axis=1), texts)
+    timeless = np.isnan(times)
     if len(bad := np.flatnonzero(timeless & ~np.isnan(rows.values).all(axis=1))):
         raise InputError(f"{path}: data row {bad[0] + 1} has no time: fill it in or remove the row")
     return rows[~timeless]
 
 
-def _numeric(table: Table, names: list[str]) -> list[str]:
-    if not names:
+def _signals(table: Table, names: list[str]) -> dict[str, Floats]:
+    """Plain numbers are cast at once: planning the careful reading takes 5 ms a column."""
+    casts = [
+        f"coalesce(TRY_CAST(coalesce({table.text(name)}, 'nan') AS DOUBLE), 'inf')"
+        for name in names
+    ]
+    columns = dict(zip(names, _fetch(table, casts), strict=True))
+    untidy = [name for name, column in columns.items() if np.isinf(column).any()]
+    # A cell that only starts like a number counts, so that "12 W" is refused and not ignored.
+    digits = r"'^[-+.,]*\d([^-:/]|[eE]-)*$'"
+    counts = _fetch(table, [f"count_if(regexp_matches({table.text(n)}, {digits}))" for n in untidy])
+    numeric = [name for name, count in zip(untidy, counts, strict=True) if count[0]]
+    careful = _fetch(table, [f"coalesce({table.number(name)}, 'nan')" for name in numeric])
+    columns |= zip(numeric, careful, strict=True)
+
+    signals = {
+        name: np.where(known, column, np.nan).astype(np.float32)
+        for name, column in columns.items()
+        if (known := np.abs(column) < _LARGEST).any()
+    }
+    if signals and (others := [repr(name) for name in names if name not in signals]):
+        log.warning("%s: left out for lack of numbers: %s", table.path, ", ".join(others))
+    return signals
+
+
+def _fetch(table: Table, expressions: list[str]) -> list[NDArray[Any]]:
+    if not expressions:
         return []
-    # A cell that only starts like a number counts too, so that "12 W" is refused, not ignored.
-    digits = "'^[-+.,]*\\d([^-:/]|[eE]-)*$'"
-    counts = ", ".join(f"count_if(regexp_matches({table.text(name)}, {digits}))" for name in names)
-    found = table.run(f"SELECT {counts} FROM {table.source}").fetchall()[0]
-    if others := [name for name, count in zip(names, found, strict=True) if not count]:
-        log.warning(
-            "%s: left out for lack of numbers: %s", table.path, ", ".join(map(repr, others))
-        )
-    return [name for name in names if name not in others]
+    named = ", ".join(f"{expression} AS c{n}" for n, expression in enumerate(expressions))
+    found = table.run(f"SELECT {named} FROM {table.source}").fetchnumpy()
+    return [np.asarray(column) for column in found.values()]
 
 
 class Laid(NamedTuple):
