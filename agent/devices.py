@@ -8,7 +8,7 @@ from rackwatch.core.errors import InputError
 from rackwatch.plugins.source import Device, Rack, Source
 
 
-def rack_named(config: Config, name: str) -> Rack:
+def rack_named(config: Config, name: str, is_visit: bool = False) -> Rack:
     if name not in config.racks:
         raise InputError(f"there is no rack {name!r}: use one of {', '.join(config.racks)}")
     return Rack(
@@ -17,6 +17,7 @@ def rack_named(config: Config, name: str) -> Rack:
         agent=config.agent,
         folder=config.state_dir / "agents" / name,
         clock=config.clock,
+        is_visit=is_visit,
     )
 
 

@@ -50,7 +50,7 @@ def pin_certificates(
 
 def try_devices(config: Config, rack: str) -> list[Outcome]:
     """Read each device once. It shares the agent's plans, sessions and count of refused logins."""
-    devices = devices_of(rack_named(config, rack))
+    devices = devices_of(rack_named(config, rack, is_visit=True))
     return _at_once(lambda device: _try(device, _label(device, rack)), devices)
 
 

@@ -12,9 +12,9 @@ from rackwatch.core.config.site import Config
 from rackwatch.core.errors import InputError
 from rackwatch.plugins.findings import Findings, PduFindings
 from rackwatch.plugins.redfish.address import Address, resource_in
+from rackwatch.plugins.redfish.client import Client
 from rackwatch.plugins.redfish.pins import fetch_fingerprint
 from rackwatch.plugins.redfish.probing import probe_service
-from rackwatch.plugins.redfish.source import client_for
 from rackwatch.plugins.snmp.source import SnmpPdu
 from rackwatch.plugins.source import Rack
 
@@ -22,7 +22,7 @@ from rackwatch.plugins.source import Rack
 def probe_configured(config: Config, name: str) -> Findings:
     """`name` is a node, a PDU, or RACK/PDU. It is reached just as its agent would reach it."""
     matches = []
-    for rack in (rack_named(config, rack) for rack in config.racks):
+    for rack in (rack_named(config, rack, is_visit=True) for rack in config.racks):
         if address := rack.config.bmc_addresses.get(name):
             settings = rack.config.redfish.over(rack.agent.redfish)
             return _probe(name, PduConfig(address=address, redfish=settings), rack)
@@ -54,7 +54,7 @@ def probe_address(device: PduConfig, fingerprint: str | None) -> Findings:
 
 
 def _pin(address: Address, settings: RedfishConfig, wanted: str | None, rack: Rack) -> None:
-    client = client_for(address, ("probe",), settings, rack)
+    client = Client(address, ("probe",), settings, rack)
     if not client.needs_pin:
         return
     shown = fetch_fingerprint(address, client.context, rack.agent.request_timeout_s)
@@ -72,9 +72,7 @@ def _probe(name: str, device: PduConfig, rack: Rack) -> Findings:
     if device.speaks_snmp:
         with closing(SnmpPdu(name, device, rack)) as pdu:
             return _probe_snmp(pdu)
-    with closing(
-        client_for(Address.parse(device.address), (name,), device.redfish, rack)
-    ) as client:
+    with closing(Client(Address.parse(device.address), (name,), device.redfish, rack)) as client:
         return probe_service(client, resource_in(device.address), device.redfish.signals or {})
 
 

@@ -22,6 +22,7 @@ class Rack(Struct, frozen=True, kw_only=True):
     agent: AgentConfig
     folder: Path  # for whatever must outlive a restart
     clock: Clock
+    is_visit: bool = False  # a command is reading it once, perhaps beside its running agent
 
     @property
     def nodes(self) -> tuple[str, ...]:

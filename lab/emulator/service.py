@@ -12,10 +12,13 @@ from typing import NamedTuple
 
 import msgspec
 
+from rackwatch.core.clock import Clock
+from rackwatch.core.times import MINUTE
 from rackwatch.lab.emulator.resources import ROOT, SESSIONS, Json, collection
 
 MAX_SESSIONS = 8
-LOCK_OUT_AFTER = 3
+LOCK_OUT_AFTER = 3  # bad logins
+LOCK_OUT_WINDOW_S = 20 * MINUTE
 
 
 class Reply(NamedTuple):
@@ -31,6 +34,7 @@ HTML_ERROR = Reply(200, b"<html><body><h1>The web server is starting</h1></body>
 class Service:
     resource: Callable[[str], Json | None]
     account: tuple[str, str] | None = None  # None lets anybody read
+    clock: Clock = field(default_factory=Clock)
 
     # Set these to make trouble. Times are real seconds.
     delay_s: float = 0.0
@@ -42,12 +46,11 @@ class Service:
     # What it has seen.
     requests: Counter[tuple[str, str]] = field(default_factory=Counter)
     credentials_seen: int = 0
-    bad_logins: int = 0
+    bad_logins: list[float] = field(default_factory=list)  # when
     most_sessions: int = 0
     locked_out: bool = False
     sessions: dict[str, str] = field(default_factory=dict)  # token to URL
 
-    _bad_in_a_row: int = 0
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def reboot(self) -> None:
@@ -80,11 +83,12 @@ class Service:
 
     def _accepts(self, user: str, password: str) -> bool:
         self.credentials_seen += 1
-        right = (user, password) == self.account
-        self.bad_logins += not right
-        self._bad_in_a_row = 0 if right else self._bad_in_a_row + 1
-        self.locked_out |= self._bad_in_a_row >= LOCK_OUT_AFTER
-        return right and not self.locked_out
+        if (user, password) == self.account:
+            return not self.locked_out
+        self.bad_logins.append(now := self.clock.now())
+        recent = [time for time in self.bad_logins if now - time < LOCK_OUT_WINDOW_S]
+        self.locked_out |= len(recent) >= LOCK_OUT_AFTER
+        return False
 
     def _log_in(self, form: Json) -> Reply:
         if not self.offers_sessions:

@@ -3,9 +3,7 @@
 import json
 import ssl
 from contextlib import suppress
-from pathlib import Path
 
-from rackwatch.core.clock import Clock
 from rackwatch.core.config.racks import RedfishConfig
 from rackwatch.core.errors import InputError, RackwatchError
 from rackwatch.core.hostlist import expand
@@ -15,7 +13,7 @@ from rackwatch.plugins.redfish.connection import BadReply, Connection, Reply, tl
 from rackwatch.plugins.redfish.documents import ROOT, Json, number, text
 from rackwatch.plugins.redfish.login import Login
 from rackwatch.plugins.redfish.pins import Pin
-from rackwatch.plugins.source import Blind, Gap
+from rackwatch.plugins.source import Blind, Gap, Rack
 
 MAX_DEPTH = 32
 MAX_REDIRECTS = 2
@@ -30,13 +28,7 @@ class Missing(BadReply):
 
 class Client:
     def __init__(
-        self,
-        address: Address,
-        names: tuple[str, ...],
-        settings: RedfishConfig,
-        folder: Path,
-        clock: Clock,
-        timeout_s: float,
+        self, address: Address, names: tuple[str, ...], settings: RedfishConfig, rack: Rack
     ) -> None:
         if settings.username and address.scheme == "http" and not settings.password_over_http:
             raise InputError(
@@ -44,16 +36,15 @@ class Client:
                 "use https://, or set password_over_http"
             )
         self.address = address
-        self.pin = Pin(folder, address, guards_password=settings.username is not None)
+        self.pin = Pin(rack.folder, address, guards_password=settings.username is not None)
         old_ciphers = not set(names).isdisjoint(expand(settings.old_ciphers or ""))
         self.context = tls_context(settings.ca_file, old_ciphers)
-        self._clock = clock
+        self._clock = rack.clock
+        timeout_s = rack.agent.request_timeout_s
         self._connection = Connection(address, self.context, self.pin.check, timeout_s)
         self._login = None
         if settings.username is not None and settings.password_file:
-            self._login = Login(
-                self._connection, settings.username, settings.password_file, folder, clock
-            )
+            self._login = Login(self._connection, settings.username, settings.password_file, rack)
         self._quiet_until = 0.0
 
     @property
@@ -76,7 +67,7 @@ class Client:
     def close(self) -> None:
         if self._login:
             with suppress(RackwatchError):
-                self._login.log_out()
+                self._login.close()
         self._connection.close()
 
     def _get(self, url: str) -> Reply:
@@ -85,10 +76,16 @@ class Client:
             raise Missing(f"not following a link or redirect to another address, {url}")
         if self._login is None:
             return self._connection.send("GET", target, {})
+        is_root = url.rstrip("/") == ROOT.rstrip("/")
+        if is_root and "Authorization" in self._login.headers():
+            # The root is open to all, so a wrong password would be counted there and not refused.
+            reply = self._connection.send("GET", target, {})
+            if reply.status != 401:
+                return reply
         for _ in range(2):
             reply = self._connection.send("GET", target, self._login.headers())
             if reply.status != 401:
-                if reply.status == 200 and url.rstrip("/") != ROOT.rstrip("/"):
+                if reply.status == 200 and not is_root:
                     self._login.accepted()
                 return reply
             self._login.rejected()

@@ -44,15 +44,19 @@ class BadReply(Gap):
     """The device answered, but not with the resource."""
 
 
-@cache
 def tls_context(ca_file: Path | None, old_ciphers: bool) -> ssl.SSLContext:
     """With no CA, the caller has to check the certificate's fingerprint."""
+    try:
+        return _shared_context(ca_file, ca_file and ca_file.stat().st_mtime, old_ciphers)
+    except OSError as error:
+        raise InputError(f"{ca_file}: {error.strerror}: give ca_file a PEM file") from None
+
+
+@cache
+def _shared_context(ca_file: Path | None, _changed_at: object, old_ciphers: bool) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if ca_file:
-        try:
-            context.load_verify_locations(ca_file)
-        except OSError as error:
-            raise InputError(f"{ca_file}: {error.strerror}: give ca_file a PEM file") from None
+        context.load_verify_locations(ca_file)
     else:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rackwatch.core import signals
 from rackwatch.plugins.redfish.crawl import Crawl
 from rackwatch.plugins.redfish.health import is_on, version_in
-from rackwatch.plugins.redfish.mapping import Mapping, map_signals, override, point_of
+from rackwatch.plugins.redfish.mapping import Mapping, map_signals, override
 from rackwatch.plugins.redfish.plan import NodePlan, Plan
 from rackwatch.plugins.redfish.rules import RULES_TEXT
 from rackwatch.plugins.redfish.survey import Inventory, survey
@@ -89,8 +89,7 @@ def _cadences(
 
 def _node_plan(inventory: Inventory, mapping: Mapping) -> NodePlan:
     used = {point.url for series in mapping.series.values() for point in series.points}
-    awaited = [point_of(it) for it in mapping.awaited]
-    extra = _unique(point.url for point in awaited if point.url not in used)
+    extra = _unique(it.points[0].url for it in mapping.awaited if it.points[0].url not in used)
     watched = used.union(extra[:MAX_AWAITED_RESOURCES])
     return NodePlan(
         id=inventory.id,
@@ -98,7 +97,7 @@ def _node_plan(inventory: Inventory, mapping: Mapping) -> NodePlan:
         manager=inventory.manager,
         series=mapping.series,
         parts=tuple(_unique(inventory.parts)[:MAX_PARTS]),
-        awaited=tuple(point for point in awaited if point.url in watched),
+        awaited=tuple(it for it in mapping.awaited if it.points[0].url in watched),
     )
 
 

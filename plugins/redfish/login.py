@@ -8,12 +8,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from rackwatch.core.clock import Clock
 from rackwatch.core.times import MINUTE
 from rackwatch.plugins.lockout import LoginTries
 from rackwatch.plugins.redfish.connection import Connection, Reply
 from rackwatch.plugins.redfish.documents import ROOT, at, link
-from rackwatch.plugins.source import Gap, read_secret
+from rackwatch.plugins.source import Gap, Rack, read_secret
 from rackwatch.plugins.state import Remembered
 
 RENEW_AFTER_S = 2 * MINUTE  # between sessions, on a BMC that keeps ending ours
@@ -30,20 +29,24 @@ class _Session(Struct, frozen=True):
 
 class Login:
     def __init__(
-        self, connection: Connection, username: str, password_file: Path, folder: Path, clock: Clock
+        self, connection: Connection, username: str, password_file: Path, rack: Rack
     ) -> None:
         self._connection = connection
         self._username = username
         self._password_file = password_file
-        self._clock = clock
-        self._tries = LoginTries(folder / "logins" / connection.address.file_name, clock)
-        self._stored = Remembered(folder / "sessions" / connection.address.file_name, _Session)
+        self._clock = rack.clock
+        self._is_visit = rack.is_visit
+        file_name = connection.address.file_name
+        self._tries = LoginTries(rack.folder / "logins" / file_name, rack.clock)
+        self._stored = Remembered(rack.folder / "sessions" / file_name, _Session)
         self._session = _Session()
         self._basic: dict[str, str] = {}
         self._opened_at: float | None = None
 
     def headers(self) -> dict[str, str]:
         """What proves who we are. Takes up a stored session, or else logs in."""
+        if self._passed(self._session.asked_at, SESSION_LIFE_S):
+            self._basic = {}  # time to ask for a session again
         if not (self._basic or self._session.token):
             self._session = self._stored.load() or _Session()
             if not self._session.token:
@@ -61,9 +64,14 @@ class Login:
             self._basic = {}
             self._keep(_Session())  # this BMC may take nothing but sessions
             raise self._tries.refused()
-        self.log_out()  # the 401 may be a stray one, and the session alive
+        self._log_out()  # the 401 may be a stray one, and the session alive
 
-    def log_out(self) -> None:
+    def close(self) -> None:
+        """A visit leaves the agent's session open."""
+        if not self._is_visit or self._opened_at is not None:
+            self._log_out()
+
+    def _log_out(self) -> None:
         """Raises Gap, and keeps the session for next time, if the BMC cannot be reached."""
         if not self._session.token:
             return

@@ -46,7 +46,7 @@ class Family(NamedTuple):
 
 class Mapping(NamedTuple):
     series: dict[str, Series]
-    awaited: list[Sighting]
+    awaited: list[Series]
     passed_over: dict[str, str]  # by source: the signal that another sensor gives instead
 
 
@@ -95,7 +95,7 @@ def point_of(sighting: Sighting) -> Point:
     return Point(sighting.url, sighting.sensor.key)
 
 
-def _families(name: str, node: Inventory, awaited: list[Sighting]) -> list[Family]:
+def _families(name: str, node: Inventory, awaited: list[Series]) -> list[Family]:
     signal = RULES.signals[name]
     candidates = [it for it in node.sightings if it.sensor.unit == signal.unit]
     meaningless = _meaningless_contexts(candidates)
@@ -106,7 +106,7 @@ def _families(name: str, node: Inventory, awaited: list[Sighting]) -> list[Famil
         if (tier := next(tiers, None)) is None:
             continue
         if not _is_live(it, signal):
-            awaited.append(it)
+            awaited.append(_series(name, [it], "max"))
             continue
         place = it.place if signal.combine == "one" else "own"
         groups[tier, place, it.sensor.origin].append(it)

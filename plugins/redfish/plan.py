@@ -33,7 +33,7 @@ class NodePlan(Struct, frozen=True, kw_only=True):
     manager: str
     series: dict[str, Series]
     parts: tuple[str, ...]
-    awaited: tuple[Point, ...]  # sensors that would be of use, but had no reading
+    awaited: tuple[Series, ...]  # sensors that would be of use, but had no reading
 
 
 class Plan(Struct, frozen=True, kw_only=True):

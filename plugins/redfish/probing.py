@@ -91,7 +91,7 @@ def _why(it: Sighting, mapping: Mapping) -> str:
         return "it has no reading" if sensor.value is None else f"its state is {sensor.state}"
     if sensor.is_margin or "margin" in respell(sensor.name):
         return "it is a margin or a limit, not a measurement"
-    if any(it is awaited for awaited in mapping.awaited):
+    if any(point_of(it) in series.points for series in mapping.awaited):
         return "such a value stands for no reading"
     if signal := mapping.passed_over.get(it.source):
         return f"{signal} has a better source"

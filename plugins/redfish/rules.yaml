@@ -63,7 +63,9 @@ signals:
     places: [own]
     not_contexts: [CPU, CPUSubsystem, GPU, GPUSubsystem, Memory, MemorySubsystem, Fan]
     rules:
-      - {origins: [legacy, summary], unknown_words: true, words: [hsc]}
+      - origins: [legacy, summary]
+        any_name: true
+        unless: 'cpu|gpu|sxm|hgx|memory|fan|psu \d|pcie|storage|drive|nvme|standby|enclosure'
       - {needs: 'system|total|chassis|blade|sled|tray', places: [own, part], unless: '\d'}
       - {needs: 'system|total|chassis|blade|sled|tray', words: [hsc, board]}
       - {unless: '\d', contexts: ["", Chassis, SystemBoard]}
@@ -74,10 +76,10 @@ signals:
     combine: sum
     part: cpu
     range: [0.1, 20000]
-    words: [cpu, module, system, total]
+    words: [cpu, module, system, board, total]
     rules:
       - {needs: 'cpu.*subsystem|subsystem.*cpu', unless: '\d', words: [subsystem]}
-      - {needs: 'cpu \d', words: [package, board, input]}
+      - {needs: 'cpu \d', words: [package, input]}
       - {needs: cpu, words: [package]}
       - {contexts: [CPUSubsystem], origins: [legacy], unless: '\d', guess: true}
 
@@ -107,7 +109,7 @@ signals:
     unit: Cel
     range: [0.5, 99]
     limit: inlet_limit_c
-    words: [system, chassis, air, front, panel, left, right, center, r, blade, sled]
+    words: [system, chassis, cab, air, front, panel, left, right, center, r, blade, sled]
     places: [own, part, shared]
     not_contexts: &inside [PowerSupply, GPU, GPUSubsystem, StorageDevice, StorageBay,
       NetworkingDevice, VoltageRegulator, LiquidInlet, LiquidOutlet, Pump]

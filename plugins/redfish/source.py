@@ -3,7 +3,6 @@
 from collections import defaultdict
 from typing import Any
 
-from rackwatch.core.config.racks import RedfishConfig
 from rackwatch.plugins.redfish.address import Address, resource_in
 from rackwatch.plugins.redfish.bmc import Bmc
 from rackwatch.plugins.redfish.client import Client
@@ -24,7 +23,7 @@ def _bmcs(rack: Rack) -> list[Bmc]:
         served[Address.parse(url)][node] = resource_in(url)
     return [
         Bmc(
-            client_for(address, tuple(systems), settings, rack),
+            Client(address, tuple(systems), settings, rack),
             systems,
             settings.signals or {},
             rack,
@@ -36,7 +35,7 @@ def _bmcs(rack: Rack) -> list[Bmc]:
 def _pdus(rack: Rack) -> list[Pdu]:
     return [
         Pdu(
-            client_for(Address.parse(pdu.address), (name,), pdu.redfish, rack),
+            Client(Address.parse(pdu.address), (name,), pdu.redfish, rack),
             name,
             resource_in(pdu.address),
             set(map(str, pdu.outlets)),
@@ -45,9 +44,3 @@ def _pdus(rack: Rack) -> list[Pdu]:
         for name, pdu in rack.config.pdus.items()
         if not pdu.speaks_snmp
     ]
-
-
-def client_for(
-    address: Address, names: tuple[str, ...], settings: RedfishConfig, rack: Rack
-) -> Client:
-    return Client(address, names, settings, rack.folder, rack.clock, rack.agent.request_timeout_s)

@@ -10,14 +10,9 @@ import msgspec
 
 from rackwatch.core.clock import Clock
 from rackwatch.core.config.racks import AgentConfig, RackConfig
+from rackwatch.lab.site import free_port
 from rackwatch.plugins.source import Rack
 from support import needs
-
-
-def free_port(kind=socket.SOCK_STREAM):
-    with socket.socket(socket.AF_INET, kind) as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def wait_for(condition, seconds=60):
@@ -55,7 +50,9 @@ def sushy(capture):
 @contextmanager
 def snmpsim(folder, *options):
     """Each NAME.snmprec in `folder` answers to the community, or the v3 context, NAME."""
-    port = free_port(socket.SOCK_DGRAM)
+    with socket.socket(type=socket.SOCK_DGRAM) as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
     log = folder.parent / "snmpsim.log"
     command = [
         needs.program("snmpsim-command-responder"),
@@ -65,8 +62,9 @@ def snmpsim(folder, *options):
         *options,
         f"--agent-udpv4-endpoint=127.0.0.1:{port}",
     ]
-    with running(command, env=os.environ | {"SNMPSIM_ALLOW_ROOT": "true"}):
-        wait_for(lambda: log.exists() and "Listening at" in log.read_text())
+    with running(command, env=os.environ | {"SNMPSIM_ALLOW_ROOT": "true"}) as process:
+        wait_for(lambda: process.poll() or (log.exists() and "Listening at" in log.read_text()))
+        assert process.poll() is None, "snmpsim did not start"
         yield f"snmp://127.0.0.1:{port}"
 
 
