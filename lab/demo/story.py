@@ -49,6 +49,8 @@ class Story:
         jobs = {job.job_id: job for minute in minutes for job in minute.jobs if job.start > start}
         self._jumps = list(jobs.values())
         cues = [*map(self._fault_cue, self._simulation.labels), *map(self._job_cue, self._jumps)]
+        calm_s = self._feed.clock.real_seconds(self._faults[0].start - start)
+        cues.append(Cue(start, f"All is well, and stays so for {calm_s:.0f} of your seconds."))
         self._cues = sorted(cues, key=lambda cue: cue.time)
         self._pages: dict[str, Alert] = {}
         self._lines: list[str] = []

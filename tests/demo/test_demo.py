@@ -68,7 +68,7 @@ def test_on_a_terminal_it_reports_the_faults_and_stays_for_a_browser(scratch):
     with (
         chromium() as browser,
         running(DEMO, scratch, stdout=theirs, stderr=theirs) as demo,
-        open(ours) as terminal,
+        os.fdopen(ours) as terminal,
     ):
         os.close(theirs)
         text = read_until(terminal, "Ctrl-C")
