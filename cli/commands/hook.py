@@ -23,8 +23,8 @@ def command(config: Config, nodes: bool) -> None:
             "the controller does not listen for hooks: set `slurm.hook_address` to this host "
             "and a free port, such as tcp://monitor:7472, and reload it"
         )
-    for path in make_hook_keys(config):
-        click.echo(f"Made {path}. A controller that is running needs a restart.", err=True)
+    if made := make_hook_keys(config):
+        click.echo(f"Made new keys in {made[0].parent}: restart the controller.", err=True)
     program = Path(sysconfig.get_path("scripts"), "rackwatch-hook")
     lines = [
         f"# First, on each slurmctld host: install Rackwatch so that slurm can run {program},",

@@ -72,14 +72,14 @@ def _check_hook(config: Config) -> Check:
     heard = _recently_heard(config)
     if heard and not any(heard):
         text = f"slurmctld's hooks reported none of the last {len(heard)} jobs"
-        return Check("hook", False, text, "Follow the steps that `rackwatch hook` prints.")
+        return Check("hook", False, text, "Do as `rackwatch hook` says, then run a job.")
     return Check("hook", True, f"listening; it reported {sum(heard)} of the last {len(heard)} jobs")
 
 
 def _recently_heard(config: Config) -> list[bool]:
     with suppress(RackwatchError), reading(config) as db:  # the database has a check of its own
         rows = db.execute(
-            "SELECT hook_heard_at FROM jobs WHERE end IS NOT NULL ORDER BY end DESC LIMIT ?",
+            "SELECT hook_heard_at FROM jobs ORDER BY id DESC LIMIT ?",
             [RECENT_JOBS],
         )
         return [heard_at > 0 for (heard_at,) in rows]

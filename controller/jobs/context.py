@@ -52,11 +52,12 @@ class JobContext:
                 log.error("Going on without the hook, by polling alone: %s", error)
 
     def stop(self) -> None:
-        for part in filter(None, (self.poller, self._desk, self._postman, self._drainer)):
-            part.close()
+        for part in (self.poller, self._desk, self._postman, self._drainer):
+            if part:
+                part.close()
 
     def requests(self) -> dict[str, Handler]:
-        return {"job": Public(self._report)}
+        return {"job": Public(self._report, writes=False)}
 
     def tick(self) -> None:
         """Takes in what has arrived, and never waits."""
@@ -66,8 +67,9 @@ class JobContext:
             self._observer.take(news)
             if self._desk:
                 self._desk.settle_all()
-        for part in filter(None, (self._postman, self._drainer)):
-            part.tick()
+        for part in (self._postman, self._drainer):
+            if part:
+                part.tick()
 
     def ready(self, time: int) -> bool:
         """False while the poll that speaks for the minute ending then is still out."""

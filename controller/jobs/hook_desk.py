@@ -77,7 +77,7 @@ class HookDesk:
         claim = self._claims[key] = _Claim(event.ran_at, self._config.clock.now(), sender)
         self._waiting += 1
         self._settle(job_id, node)
-        if claim.sender and (self._waiting > MAX_WAITING or self._is_known_healthy(job_id)):
+        if claim.sender and (self._waiting > MAX_WAITING or self._has_nothing_coming(*key)):
             self._answer(claim)
 
     def _settle(self, job_id: str, node: str) -> None:
@@ -98,9 +98,14 @@ class HookDesk:
         ended = entries(self._db, where, job_id, claim.heard_at - JUST_ENDED_S)
         return next((one for one in reversed(ended) if _batch_host(one.run) == node), None)
 
-    def _is_known_healthy(self, job_id: str) -> bool:
-        running = entries(self._db, "job_id = ? AND end IS NULL", job_id)
-        return bool(running) and not self._note(running[-1].run)
+    def _has_nothing_coming(self, job_id: str, node: str) -> bool:
+        """Whether the hook can go at once. For a job that we have yet to hear of, it waits."""
+        since = self._config.clock.now() - JUST_ENDED_S
+        known = entries(self._db, "job_id = ? AND (end IS NULL OR end >= ?)", job_id, since)
+        if not known:
+            return False
+        run = known[-1].run
+        return run.job.end is not None or _batch_host(run) != node or not self._note(run)
 
     def _note(self, run: Run) -> str:
         """A heterogeneous job has one output file, which belongs to its first part."""

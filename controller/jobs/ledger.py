@@ -1,6 +1,7 @@
 """The one record of every run, kept from polls, the hook and accounting together."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from sqlite3 import Connection
 from typing import Any
 
@@ -53,8 +54,9 @@ class Ledger:
         self._rows: dict[Run, int] = {}  # what the last poll listed, to skip what has not changed
 
     def take_poll(self, snapshot: Snapshot, previous_poll: float | None) -> None:
+        last_seen = int(previous_poll or 0)
         self._rows = {
-            run: self._rows.get(run) or self._merge(run, snapshot.taken, previous_poll)
+            run: self._rows.get(run) or self._merge(run, snapshot.taken, last_seen)
             for run in snapshot.queue.runs
         }
         listed = set(self._rows.values())
@@ -64,7 +66,8 @@ class Ledger:
         )
         for row, job_id, start in running.fetchall():
             if row not in listed:
-                self._close_vanished(row, start, job_id, snapshot, previous_poll)
+                self._close_vanished(row, start, snapshot.taken, last_seen)
+                self._note_requeue(job_id, snapshot.queue.submitted.get(job_id, 0))
 
     def take_accounting(self, runs: Iterable[Run], now: float) -> None:
         for run in runs:
@@ -96,9 +99,10 @@ class Ledger:
         self._save(entry.row, run, True, entry.hook_heard_at)
         return run
 
-    def _merge(self, run: Run, asked_at: float, previous_poll: float | None = None) -> int:
+    def _merge(self, run: Run, asked_at: float, last_seen: int = 0) -> int:
         known = self._match(run)
         if known is None:
+            self._note_requeue(run.job.job_id, run.submitted)
             return self._save(None, run, run.job.end is not None, 0)
         job, old = run.job, known.run.job
         if job.end is None and known.hook_heard_at >= asked_at:
@@ -107,8 +111,8 @@ class Ledger:
             # Slurm forgets part of a job's allocation as it ends.
             fuller = max(old, job, key=lambda one: len(one.nodes + one.node_cpus + one.node_gpus))
             end = run.job.end
-            if known.run in self._rows and old.end is None:
-                end = max(end, int(previous_poll or 0))  # whatever Slurm's clock says
+            if known.run in self._rows and old.end is None and end < last_seen:
+                end = min(int(asked_at), last_seen + MINUTE)  # Slurm's clock is behind ours
             job = replace(fuller, start=job.start, end=end, suspended=False)
         run = replace(run, job=job, batch_host=run.batch_host or known.run.batch_host)
         return self._save(known.row, run, job.end is not None, known.hook_heard_at)
@@ -122,16 +126,17 @@ class Ledger:
             default=None,
         )
 
-    def _close_vanished(
-        self, row: int, start: int, job_id: str, snapshot: Snapshot, previous_poll: float | None
-    ) -> None:
-        last_seen = max(start, int(previous_poll or 0))
-        requeued_at = snapshot.queue.submitted.get(job_id, 0)
-        exact = start < requeued_at and last_seen <= requeued_at <= last_seen + MINUTE
-        end = requeued_at if exact else max(start, min(int(snapshot.taken), last_seen + MINUTE))
+    def _close_vanished(self, row: int, start: int, asked_at: float, last_seen: int) -> None:
+        """As late as is plausible, so that no node counts as idle too early."""
+        end = max(start, min(int(asked_at), max(start, last_seen) + MINUTE))
+        self._db.execute("UPDATE jobs SET end = ?, suspended = 0 WHERE id = ?", [end, row])
+
+    def _note_requeue(self, job_id: str, submitted: int) -> None:
+        """A requeued job counts as submitted at the moment when its last run ended."""
         self._db.execute(
-            "UPDATE jobs SET end = ?, end_is_exact = ?, suspended = 0 WHERE id = ?",
-            [end, exact, row],
+            "UPDATE jobs SET end = ?2, end_is_exact = 1 WHERE job_id = ?1 AND NOT end_is_exact "
+            "AND start < ?2 AND ?2 BETWEEN end - ?3 AND end",
+            [job_id, submitted, MINUTE],
         )
 
     def _save(self, row: int | None, run: Run, end_is_exact: bool, heard_at: float) -> int:
@@ -165,7 +170,8 @@ def _counts(text: str) -> tuple[int, ...]:
     return tuple(map(int, text.split(","))) if text else ()
 
 
-def _entry(row: Sequence[Any]) -> Entry:
+@lru_cache(maxsize=1 << 15)  # each minute reads every running job again
+def _entry(row: tuple[Any, ...]) -> Entry:
     key, job_id, user, name, nodes, cpus, start, end, node_cpus, node_gpus, suspended = row[:11]
     alias, submitted, batch_host, end_is_exact, hook_heard_at = row[11:]
     job = Job(

@@ -53,7 +53,7 @@ _CAUSES: dict[Cause, tuple[str, str]] = {
     ),
     "unclear": (
         "We cannot tell whether the hardware or the job is the cause.",
-        "If the job failed or was slow, run it again on other nodes, and tell support if it recurs.",
+        "If the job failed or was slow, run it again on other nodes; tell support if it recurs.",
     ),
 }
 

@@ -10,7 +10,7 @@ from rackwatch.controller.jobs.ledger import Ledger, runs_between
 from rackwatch.controller.jobs.poller import Backfill, Failure, News
 from rackwatch.controller.jobs.views import JobView, jobs_of_minute
 from rackwatch.core.alerts import BlindSpot
-from rackwatch.core.jobs import Maintenance, NodeState
+from rackwatch.core.jobs import Job, Maintenance, NodeState
 from rackwatch.core.signals import CPU_LOAD, MEM_USED
 from rackwatch.core.times import MINUTE
 from rackwatch.plugins.slurm.records import Node
@@ -42,14 +42,15 @@ class Observer:
         self._monitored = monitored
         self.ledger = Ledger(db)
         self.status = read_status(db)
-        self.asked_at = 0.0
-        self.snapshots: deque[Snapshot] = deque(maxlen=6)
+        self.asked_at = self.status.answered_at or 0.0
+        self._snapshots: deque[Snapshot] = deque(maxlen=4)
+        self._states: dict[str, NodeState] = {}
         self._cpus: dict[str, int] = {}
         self._maintenance_since: dict[str, int] = {}
 
     def resume(self, last: JobView) -> None:
         """Carry on from the last view before a restart."""
-        self._cpus = last.cpus
+        self._states, self._cpus = last.states, last.cpus
         self._maintenance_since = {
             node: window.start for window in last.maintenance for node in window.nodes
         }
@@ -58,6 +59,8 @@ class Observer:
         if isinstance(news, Backfill):
             self.ledger.take_accounting(news.runs, news.taken)
             return
+        if news.taken < self.asked_at:  # the clock went back
+            self._snapshots.clear()
         self.asked_at = news.taken
         if isinstance(news, Failure):
             if news.problem != self.status.problem:
@@ -68,7 +71,7 @@ class Observer:
             if self.status.problem:
                 log.info("Slurm answers again")
             self.ledger.take_poll(news, self.status.answered_at)
-            self.snapshots.append(news)
+            self._snapshots.append(news)
             self.status = Status(news.taken, None, "", "")
         status = self.status
         self._db.execute(
@@ -77,39 +80,40 @@ class Observer:
         )
 
     def view(self, time: int) -> JobView:
-        fresh = next((one for one in self.snapshots if 0 <= one.taken - time < FRESH_S), None)
-        earlier = (one for one in reversed(self.snapshots) if 0 < time - one.taken <= CARRY_S)
-        snapshot = fresh or next(earlier, None)
-        if snapshot is None:
-            return JobView(
-                cpus=self._cpus, maintenance=self._windows(time), blind_spots=self._blind(time)
-            )
-        nodes = {name: snapshot.nodes[name] for name in self._monitored if name in snapshot.nodes}
-        known = (run.job for run in runs_between(self._db, time - MINUTE, time))
-        jobs = jobs_of_minute(
-            (job for job in known if not nodes.keys().isdisjoint(job.nodes)), time
+        fresh = next((one for one in self._snapshots if 0 <= one.taken - time < FRESH_S), None)
+        nodes = self._refresh(fresh, time) if fresh else {}
+        known = time - (self.status.answered_at or 0) <= CARRY_S
+        jobs = self._jobs(time) if known else ()
+        accounted_for = {node for job in jobs for node in job.nodes}
+        accounted_for.update(name for name, node in nodes.items() if not node.busy)
+        return JobView(
+            jobs=jobs,
+            states={
+                name: state
+                for name, state in self._states.items()
+                if known and (state != NodeState.IN_SERVICE or name in accounted_for)
+            },
+            cpus=self._cpus,
+            signals={name: _signals(node) for name, node in nodes.items()},
+            maintenance=self._windows(time),
+            blind_spots=self._blind(time),
         )
-        occupied = {node for job in jobs for node in job.nodes}
+
+    def _refresh(self, snapshot: Snapshot, time: int) -> dict[str, Node]:
+        nodes = {name: snapshot.nodes[name] for name in self._monitored if name in snapshot.nodes}
+        self._states = {name: node.state for name, node in nodes.items()}
         self._cpus = {name: node.cpus for name, node in nodes.items()}
         self._maintenance_since = {
             name: self._maintenance_since.get(name, time - MINUTE)
             for name, node in nodes.items()
             if node.maintenance
         }
-        return JobView(
-            jobs=jobs,
-            states={
-                name: node.state
-                for name, node in nodes.items()
-                if node.state != NodeState.IN_SERVICE
-                or name in occupied
-                or (fresh and not node.busy)
-            },
-            cpus=self._cpus,
-            signals={name: _signals(node) for name, node in nodes.items()} if fresh else {},
-            maintenance=self._windows(time),
-            blind_spots=self._blind(time),
-        )
+        return nodes
+
+    def _jobs(self, time: int) -> tuple[Job, ...]:
+        jobs = (run.job for run in runs_between(self._db, time - MINUTE, time))
+        ours = self._cpus.keys()
+        return jobs_of_minute((job for job in jobs if not ours.isdisjoint(job.nodes)), time)
 
     def _windows(self, time: int) -> tuple[Maintenance, ...]:
         """A reservation is often cut short or extended, so a window grows minute by minute."""

@@ -71,8 +71,7 @@ class Poller:
             self._backfill(max(since, now - MAX_GAP_S), now)
 
     def _run(self) -> None:
-        # Not at once: a controller that keeps restarting must not ask more often for it.
-        polled = self._clock.now() // MINUTE
+        polled = (self._answered_at or 0) // MINUTE  # restarting must not make us ask more often
         while not self._stopping.wait(self._until_after(polled)):
             if (minute := self._clock.now() // MINUTE) == polled:
                 continue

@@ -12,6 +12,7 @@ from rackwatch.core.config.site import Config
 from rackwatch.core.errors import InputError
 from rackwatch.core.jobs import Job
 from rackwatch.plugins.slurm.records import Run
+from rackwatch.plugins.text import printable
 
 MAX_RUNS = 100
 
@@ -31,7 +32,9 @@ def job_reports(
     db: Connection, config: Config, job_id: str, only_user: str | None = None
 ) -> list[JobReport]:
     """One for each run, oldest first. Another user's job reads just as one that never ran."""
-    runs = [run for run in runs_of(db, job_id.strip()) if only_user in (None, run.job.user)]
+    runs = [
+        run for run in runs_of(db, printable(job_id.strip())) if only_user in (None, run.job.user)
+    ]
     if not runs:
         whose = "" if only_user is None else " of yours"
         raise InputError(

@@ -27,9 +27,16 @@ def review_ended_jobs(db: Connection, time: int, mail: bool) -> list[str]:
     lines = []
     for run in ended:
         if found := findings(run.job, alerts):
+            user = run.job.user  # which old accounting may not know
             db.execute(
                 "INSERT INTO job_notes VALUES (NULL, ?, ?, ?, ?, ?)",
-                [time, run.alias or run.job.job_id, run.job.user, note_text(run, found), mail],
+                [
+                    time,
+                    run.alias or run.job.job_id,
+                    user,
+                    note_text(run, found),
+                    mail and bool(user),
+                ],
             )
             lines.append(note_line(run, found))
     return lines

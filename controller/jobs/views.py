@@ -103,9 +103,9 @@ class ViewWriter:
         self._last: int | None = None
 
     def write(self, time: int, view: JobView) -> JobView:
-        """Returns the view as it will be read back. A minute that is stored already stays."""
-        if self._is_stored(time):
-            return read_view(self._db, time)
+        """Returns the view as it will be read back."""
+        if self._is_stored(time):  # the clock went back: like telemetry, history keeps the first
+            return view
         whole = (
             self._last != time - MINUTE or time % HOUR == 0 or not self._is_stored(time - MINUTE)
         )

@@ -41,7 +41,7 @@ def append_as(user: str, uid: int, gid: int, path: Path, text: str) -> None:
     if not _is_own_file(path.lstat(), uid):  # merely opening a FIFO would disturb its reader
         return
     descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK)
-    with open(descriptor, "ab") as output:
+    with os.fdopen(descriptor, "ab") as output:
         if _is_own_file(os.fstat(descriptor), uid):
             output.write(text.encode())
 

@@ -79,15 +79,23 @@ def _listing(job: Any) -> Listing:
         submitted=job.submit_time or 0,
         start=job.start_time or 0,
         end=job.end_time or 0,
+        # pyslurm gives None for an array's task 0.
         alias=make_alias(
-            job.array_id, job.array_task_id, job.heterogeneous_id, job.heterogeneous_offset
+            job.array_id, job.array_task_id or 0, job.heterogeneous_id, job.heterogeneous_offset
         ),
         batch_host=job.batch_host or "",
-        layout={
+        layout=_layout(job),
+    )
+
+
+def _layout(job: Any) -> dict[str, tuple[int, int]]:
+    try:
+        return {
             node: (_count_ids(share["cpu_ids"] or ""), _count_gpus(share["gres"]))
             for node, share in job.get_resource_layout_per_node().items()
-        },
-    )
+        }
+    except (ValueError, IndexError):  # pyslurm cannot split every spelling of a GRES
+        return {}
 
 
 def _count_ids(ranges: str) -> int:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from rackwatch.core.jobs import NodeState
 from rackwatch.plugins.slurm.records import NO_VALUE, Node
@@ -31,7 +32,8 @@ _FIELD = re.compile(r"(?:^| )(NodeName|State|CPUTot|CPULoad|RealMemory|FreeMem)=
 _FREE_TEXT = re.compile(r" (?:Reason|Comment|Extra)=")
 
 
-def node_state(flags: set[str]) -> NodeState:
+@lru_cache(maxsize=256)
+def node_state(flags: frozenset[str]) -> NodeState:
     if flags & _BUSY:
         flags = flags - _WAITING_FOR_JOBS_TO_END
     for state, marks in _OUT_OF_SERVICE:
@@ -49,7 +51,7 @@ def make_node(
     free_mb: float | None,
     reason: str,
 ) -> Node:
-    flags = {state.upper() for state in states}
+    flags = frozenset(map(str.upper, states))
     state = node_state(flags)
     if state not in _REPORTING:  # Slurm goes on showing a silent node's last figures
         load = free_mb = None

@@ -55,7 +55,7 @@ class Source(Protocol):
         """Ask for the nodes first, so that whatever keeps one busy is in the queue too."""
 
     def accounting(self, start: int, end: int) -> list[Run]:
-        """The runs that ended between these times."""
+        """After a poll: the runs that overlap these times, and have ended."""
 
 
 class Listing(Struct, frozen=True, kw_only=True):

@@ -23,7 +23,11 @@ from rackwatch.plugins.slurm.records import (
 _GPUS = re.compile(r"(?:^|,)gpu(?::[^:(,]*|:\(null\))?(?::|\(CNT:)([0-9]{1,9})(?=[(),]|$)")
 
 
-class _Wrapped(Struct):
+class _Part(Struct, gc=False):
+    """A reply has no cycles, and so many parts that collecting would cost more than decoding."""
+
+
+class _Wrapped(_Part):
     set: bool = False
     infinite: bool = False
     number: int = 0
@@ -33,43 +37,43 @@ _Number = int | _Wrapped | None
 _States = str | list[str]
 
 
-class _Error(Struct):
+class _Error(_Part):
     error: str | None = None
     description: str | None = None
 
 
-class _Reply(Struct):
+class _Reply(_Part):
     errors: list[_Error] = []
 
 
-class _Socket(Struct):
+class _Socket(_Part):
     cores: dict[str, str] = {}
 
 
-class _OldShare(Struct):
+class _OldShare(_Part):
     nodename: str
     sockets: dict[str, _Socket] = {}
 
 
-class _Count(Struct):
+class _Count(_Part):
     count: int = 0
 
 
-class _Share(Struct):
+class _Share(_Part):
     name: str
     cpus: _Count
 
 
-class _Shares(Struct):
+class _Shares(_Part):
     allocation: list[_Share] = []
 
 
-class _Resources(Struct):
+class _Resources(_Part):
     nodes: str | _Shares | None = None  # holds the shares from 24.05 on
     allocated_nodes: list[_OldShare] | None = None
 
 
-class _Job(Struct):
+class _Job(_Part):
     job_id: int
     job_state: _States
     start_time: _Number
@@ -93,7 +97,7 @@ class _Jobs(_Reply):
     jobs: list[_Job] | None = None
 
 
-class _Node(Struct):
+class _Node(_Part):
     name: str
     state: _States
     state_flags: list[str] = []
@@ -109,28 +113,28 @@ class _Nodes(_Reply):
     nodes: list[_Node] | None = None
 
 
-class _Times(Struct):
+class _Times(_Part):
     submission: _Number = None
     start: _Number = None
     end: _Number = None
 
 
-class _Resource(Struct):
+class _Resource(_Part):
     type: str
-    count: int
+    count: int | None = None
 
 
-class _Tres(Struct):
+class _Tres(_Part):
     allocated: list[_Resource] = []
 
 
-class _Family(Struct):
+class _Family(_Part):
     job_id: _Number = None
     task_id: _Number = None
     job_offset: _Number = None
 
 
-class _PastJob(Struct):
+class _PastJob(_Part):
     job_id: int
     nodes: str | None
     time: _Times
@@ -139,7 +143,7 @@ class _PastJob(Struct):
     het: _Family
     name: str | None = None
     user: str | None = None
-    association: dict[str, Any] = {}
+    association: dict[str, Any] | None = None
 
 
 class _PastJobs(_Reply):
@@ -229,7 +233,7 @@ def _node(node: _Node) -> Node:
     load = _number(node.cpu_load)
     return make_node(
         [*_listed(node.state), *node.state_flags],
-        node.cpus,
+        _number(node.cpus) or 0,
         None if load is None else load / 100,
         _number(node.real_memory),
         _number(node.free_memory if node.free_mem is None else node.free_mem),
@@ -242,10 +246,10 @@ def _past_listing(job: _PastJob) -> Listing:
     return Listing(
         job_id=job.job_id,
         states=(),
-        user=job.user or str(job.association.get("user") or ""),
+        user=job.user or str((job.association or {}).get("user") or ""),
         name=job.name or "",
         hostlist=job.nodes or "",
-        cpus=sum(resource.count for resource in job.tres.allocated if resource.type == "cpu"),
+        cpus=sum(resource.count or 0 for resource in job.tres.allocated if resource.type == "cpu"),
         submitted=_number(job.time.submission) or 0,
         start=_number(job.time.start) or 0,
         end=_number(job.time.end) or 0,

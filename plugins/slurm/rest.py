@@ -59,10 +59,13 @@ class RestSource:
         )
 
     def accounting(self, start: int, end: int) -> list[Run]:
-        query = f"start_time=uts{start}&end_time=uts{end}&skip_steps=true"
+        query = f"start_time=uts{start}&end_time=uts{end}"
         if self.version >= 40:
-            query += "&show_duplicates=true"  # the earlier runs of a requeued job
-        return replies.parse_accounting(self.request("slurmdb", f"jobs?{query}"))
+            # Any flag clears the others' defaults, which would cut times to the window and leave
+            # out a requeued job's earlier runs.
+            flags = ("disable_truncate_usage_time", "show_duplicates", "scheduler_unset")
+            query = f"start_time={start}&end_time={end}" + "".join(f"&{one}=true" for one in flags)
+        return replies.parse_accounting(self.request("slurmdb", f"jobs?{query}&skip_steps=true"))
 
     def request(self, service: str, resource: str, change: object = None) -> str:
         status, text = self._exchange(f"/{service}/v0.0.{self.version}/{resource}", change)

@@ -14,10 +14,10 @@ CLIENTS = ("squeue", "scontrol", "sacct", "sbatch", "scancel", "sinfo", "srun")
 
 
 def wait_for(condition, seconds=90):
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.002
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting at {condition.__code__}"
-        time.sleep(0.1)
+        time.sleep(pause := min(2 * pause, 0.2))
     return result
 
 
@@ -34,9 +34,14 @@ class Slurm:
     def command(self, *words, user=None):
         return [str(SCRIPT), "exec", str(self.folder), *(["-u", user] if user else []), *words]
 
+    def in_network(self):
+        """Words that start a program, under its own process id, where hooks can reach it."""
+        return ["nsenter", "--net", "-t", (self.folder / "init.pid").read_text().split()[0]]
+
     def run(self, *words, user=None):
+        command, environment = self.command(*words, user=user), {"PATH": needs.SEARCH_PATH}
         done = subprocess.run(
-            self.command(*words, user=user), cwd=self.work, capture_output=True, timeout=120
+            command, cwd=self.work, env=environment, capture_output=True, timeout=120
         )
         assert done.returncode == 0, done.stderr
         return done.stdout.decode(errors="replace")
