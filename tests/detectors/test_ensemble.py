@@ -55,6 +55,13 @@ def test_a_missing_signal_breaks_no_relation(score):
     assert score(values).mean() < 1.05 * whole.mean()
 
 
+def test_the_first_reading_after_a_gap_is_no_stranger_than_the_rest(score):
+    values = server()
+    whole = score(values)
+    values[TEST:][np.arange(4 * DAY) % 10 > 0] = np.nan
+    assert score(values)[::10].mean() < 1.05 * whole[::10].mean()
+
+
 def test_a_lasting_shift_fades_but_stays_visible(score):
     values = server()
     values[TEST + DAY :, 0, 0] += 0.5

@@ -96,10 +96,15 @@ def _members(
 
     latest = residuals[where[: _SPANS[-1]]]
     means = np.stack([mean_known(latest[:span], axis=0) for span in _SPANS], axis=1)
-    means[np.broadcast_to(np.isnan(latest[0])[:, None], means.shape)] = np.nan
     earlier = np.moveaxis(zero_filled(residuals)[where[_SPANS[-1] :]], 0, -1).copy()
     earlier.sort()
-    return np.stack([means, means - earlier[:, None, ..., _LOOKBACKS // 2]], axis=1)
+    members = np.stack([means, means - earlier[:, None, ..., _LOOKBACKS // 2]], axis=1)
+    # Just after a gap a mean has fewer readings, and so is noisier than its span suggests.
+    known = ~np.isnan(latest)
+    shares = np.stack([known[:span].mean(axis=0, dtype=np.float32) for span in _SPANS], axis=1)
+    trust = np.where(known[0, :, None], np.sqrt(shares), np.float32(np.nan))
+    weighted: Floats = members * trust[:, None]
+    return weighted
 
 
 def _fit(panels: Sequence[Panel], stride: int, random: np.random.Generator) -> _Model:
