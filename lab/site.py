@@ -86,6 +86,13 @@ class Site:
         """A fast clock that reads `now` at this moment, for services that start after it."""
         self.configure(clock={"speed": speed, "origin": (time.time() * speed - now) / (speed - 1)})
 
+    def set_time(self, now: float) -> None:
+        """Stop the clock here, until the next call. Make the first before starting anything."""
+        clock, scratch = self.config.clock, self.folder / "clock.new"
+        scratch.write_text(repr(clock.origin + (now - clock.origin) / clock.speed))
+        path = scratch.replace(self.folder / "clock")
+        self.program = (sys.executable, "-P", "-m", "rackwatch.lab.stepped", str(path))
+
     def command(self, *words: object) -> list[str]:
         return [*self.program, *map(str, words), "--config", str(self.config_path)]
 

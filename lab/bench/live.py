@@ -14,7 +14,6 @@ from rackwatch.controller.store import bundles
 from rackwatch.controller.store.database import writing
 from rackwatch.core.config.detection import DetectionConfig
 from rackwatch.core.errors import RackwatchError
-from rackwatch.core.times import MINUTE
 from rackwatch.lab.fake_slurm import FakeSlurm
 from rackwatch.lab.feeder import Feeder, rack_minutes, slurm_of
 from rackwatch.lab.simulator.cluster import Simulation
@@ -39,7 +38,6 @@ def run(large: bool) -> Iterator[tuple[str, str]]:
 
 
 def measure(folder: Path, bundle: Bundle, nodes: int) -> Iterator[tuple[str, str]]:
-    speed = MINUTE / max(nodes / 2500, 0.5)  # leaves the controller idle for most of each minute
     scenario = Scenario(nodes=nodes, days=0.1, seed=12, rack_size=RACK_SIZE, ordinary_life=False)
     cluster = _Cluster(scenario)
     with (
@@ -52,13 +50,14 @@ def measure(folder: Path, bundle: Bundle, nodes: int) -> Iterator[tuple[str, str
         with writing(site.config) as db:
             bundle.save(bundles.models_folder(site.config) / "trained")
             bundles.save_event(db, bundles.BundleEvent(0, "trained", "trained", ""))
-        site.set_clock(speed, cluster.minute.time - 5 * speed)
+        site.configure(clock={"speed": 600})  # so that Slurm's poller looks at the clock often
+        site.set_time(cluster.minute.time + 1)
         site.start_controller()
         bench = _Bench(site, feeder, cluster)
         bench.play(WARM_UP_MINUTES)
         yield from bench.steady()
         bench.play(TAIL_MINUTES - 2)
-        yield "last rack's message to the syslog line", f"{bench.page_delay_s():.2f} s"
+        yield "a minute's end to its syslog line", f"{bench.page_delay_s():.2f} s"
         yield from bench.restart()
 
 
@@ -67,7 +66,7 @@ class _Cluster:
         simulation = Simulation(scenario)
         self.fleet = simulation.fleet
         self.cpus = dict(zip(self.fleet.nodes, self.fleet.cpus, strict=True))
-        self._minutes = iter(list(simulation.minutes(simulation.start, scenario.time(70))))
+        self._minutes = simulation.minutes(simulation.start, simulation.end)
         self.minute = next(self._minutes)
 
     def advance(self) -> Minute:
@@ -78,6 +77,7 @@ class _Cluster:
 class _Bench:
     def __init__(self, site: Site, feeder: Feeder, cluster: _Cluster) -> None:
         self._site, self._feeder, self._cluster = site, feeder, cluster
+        self._ended_at = 0.0
 
     def play(self, minutes: int) -> None:
         for _ in range(minutes):
@@ -102,11 +102,10 @@ class _Bench:
             values = minute.values.copy()
             values[0, minute.signals.index("cpu1_temp_c")] = 99
             self._send(replace(minute, values=values))
-        sent = time.monotonic()
-        self._site.syslog.settimeout(120)
+        self._site.syslog.settimeout(600)
         while b"overheat" not in self._site.syslog.recv(2048):
             pass
-        return time.monotonic() - sent
+        return time.monotonic() - self._ended_at
 
     def restart(self) -> Iterator[tuple[str, str]]:
         self._site.kill()
@@ -123,7 +122,8 @@ class _Bench:
 
     def _send(self, minute: Minute) -> None:
         messages = rack_minutes(minute)
-        self._site.wait_for(lambda: self._site.config.clock.now() >= minute.time)
+        self._site.set_time(minute.time + 1)
+        self._ended_at = time.monotonic()
         self._feeder.send(messages)
 
     def _wait_until_scored(self) -> None:

@@ -4,12 +4,12 @@ import json
 import subprocess
 from dataclasses import replace
 
-from support.site import START, DrivenSite, Site, fast_clock, rack_settings
+from support.site import START, DrivenSite
 
 from rackwatch.core.alerts import Kind
 from rackwatch.core.hostlist import fold
 from rackwatch.lab.fake_slurm import FakeSlurm
-from rackwatch.lab.feeder import Feeder, rack_minutes, slurm_of
+from rackwatch.lab.feeder import rack_minutes, slurm_of
 from rackwatch.lab.recording.writer import write_recording
 from rackwatch.lab.simulator.cluster import Simulation
 from rackwatch.lab.simulator.scenario import Fault, demo_scenario
@@ -64,26 +64,21 @@ def test_a_recording_gives_the_same_alerts_when_sent_live_even_across_crashes(tm
 
 
 def test_what_ran_live_with_slurm_gives_the_same_alerts_when_exported_and_replayed(tmp_path):
-    clock = fast_clock(400)
-    cluster = simulation(int(clock["origin"]))
-    minutes = list(cluster.minutes(cluster.start, cluster.end + 1))
-    nodes, sent = cluster.fleet.nodes, [minutes[0]]
-
+    cluster = simulation(START + 60)
+    minutes = cluster.minutes(cluster.start, cluster.end + 1)
+    nodes, sent = cluster.fleet.nodes, [next(minutes)]
     cpus = dict(zip(nodes, cluster.fleet.cpus, strict=True))
     with FakeSlurm(tmp_path / "slurm", lambda: slurm_of(sent[-1]), cpus) as slurm:
-        settings = {"racks": rack_settings({"r01": fold(nodes)}), "clock": clock}
-        with Site(tmp_path, slurm={"source": "rest", "url": slurm.url}, **settings) as site:
-            with Feeder(site.config) as feeder:
-                site.start_controller()
-                for minute in minutes:
-                    site.wait_for(lambda time=minute.time: site.config.clock.now() >= time)
-                    sent.append(minute)
-                    feeder.send(rack_minutes(minute))
-                    site.wait_for(feeder.settled)
-            site.wait_for(lambda: (site.status().minute or 0) >= cluster.end)
-            assert site.stop() == 0
-            (first,) = site.query("SELECT min(time) FROM minutes")[0]
-            site.output("export", tmp_path / "export", "--since", first)
+        settings = {"slurm": {"source": "rest", "url": slurm.url}, "clock": {"speed": 6000}}
+        with DrivenSite(tmp_path, {"r01": fold(nodes)}, cluster.start, **settings) as site:
+            site.start_controller()
+            for number, minute in enumerate(minutes):
+                sent.append(minute)
+                site.close(rack_minutes(minute), minute.time)
+                if number == 101:  # as a node begins to depart from its peers
+                    site.kill()
+                    site.start_controller()
+            site.output("export", tmp_path / "export")
             alerts = replayed(site, tmp_path / "export")
             assert_same(site, alerts)
             assert any(alert["jobs"] for alert in alerts.values())

@@ -18,7 +18,6 @@ With a real controller whose clock the test moves, and minutes sent over the wir
 
 import contextlib
 import json
-import sys
 import time
 from pathlib import Path
 
@@ -79,18 +78,6 @@ class Site(lab.Site):
         """The event and alert id of each line about an alert that has entered the outbox."""
         return self.query("SELECT event, alert_id FROM outbox WHERE alert_id NOT NULL ORDER BY id")
 
-    def set_wall_clock(self, text):
-        """From their next start, the site's processes follow this. See shifted.py."""
-        scratch = self.folder / "clock.new"
-        scratch.write_text(text)
-        path = scratch.replace(self.folder / "clock")
-        self.program = (
-            sys.executable,
-            "-P",
-            str(Path(__file__).with_name("shifted.py")),
-            str(path),
-        )
-
 
 def fast_clock(speed):
     return {"speed": speed, "origin": time.time()}
@@ -138,7 +125,7 @@ class DrivenSite(Site):
 
     def set_time(self, now):
         self.now = now
-        self.set_wall_clock(f"at {now}")
+        super().set_time(now)
 
     def leap(self, seconds):
         """Move the clock so far ahead that the controller gives up the minutes between."""
