@@ -7,7 +7,7 @@ import numpy as np
 
 from rackwatch.core.errors import InputError
 from rackwatch.core.times import format_time
-from rackwatch.lab.recording.writer import _as_text
+from rackwatch.lab.recording.writer import spreadsheet_safe
 from rackwatch.lab.series import scoring
 
 _TABLE = click.Path(dir_okay=False, path_type=Path)
@@ -59,7 +59,7 @@ def command(
         "score": [f"{score:.7g}" for score in np.nan_to_num(scores).tolist()],
     }
     if "node" in test.texts:
-        columns["node"] = [_as_text(node) for node in test.text("node").tolist()]
+        columns["node"] = [spreadsheet_safe(node) for node in test.text("node").tolist()]
     if alarms:
         columns["alarm"] = scoring.alarms(scorer, test, scores).astype(int).astype(str).tolist()
     writer = csv.writer(sys.stdout, lineterminator="\n")
