@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := core plugins models agent controller lab cli
+PACKAGES := core plugins models agent controller deploy lab cli
 
 .PHONY: demo test lint types bench
 

@@ -23,7 +23,7 @@ def _examples(scenario: Scenario) -> Examples:
 
 
 def build_starter() -> None:
-    kinds_of_site = product(((1, 3), (5, 6), (15, 6)), (0.2, 0.75), (False, True))
+    kinds_of_site = product(((1, 2), (5, 6), (15, 6)), (0.2, 0.75), (False, True))
     scenarios = [
         Scenario(nodes=80, days=days, cadence_min=cadence, load=load, bmc_only=bmc_only, seed=seed)
         for seed, ((cadence, days), load, bmc_only) in enumerate(kinds_of_site, _FIRST_SEED)

@@ -14,6 +14,7 @@ from rackwatch.core.alerts import Kind
 from rackwatch.models.arrays import Array
 
 CERTAIN = 3.0
+HOLDING = 0.9  # builds no evidence, yet lets no alert recover
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,7 @@ INLET = Check("inlet", Kind.COOLING_FAILURE, "III", 8, 2, taints=True)
 CPU_HEAT = Check("cpu_heat", Kind.THERMAL_DRIFT, "III", 40, 4, taints=True)
 UNALLOCATED = Check("unallocated", Kind.CPU_EXHAUSTION, "III", 14, 3, of_job=True, taints=True)
 IDLE_POWER = Check("idle_power", Kind.IDLE_POWER, "III", 14, 3, taints=True)
-JOB_POWER = Check("job_power", Kind.JOB_EXCESS_POWER, "III", 12, 3, of_job=True, taints=True)
+JOB_POWER = Check("job_power", Kind.JOB_EXCESS_POWER, "III", 12, 4, of_job=True, taints=True)
 UNUSED = Check("unused", Kind.IDLE_ALLOCATION, "III", 720, 6, of_job=True)
 OUTLET = Check("outlet", Kind.CROSS_PLANE_DRIFT, "III", 20, 3, taints=True)
 OUTLIER = Check("outlier", Kind.FLEET_OUTLIER, "III", 120, 4, standing=True)

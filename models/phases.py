@@ -63,17 +63,17 @@ class Phases:
         channels, x = self.channels, self.channels.values
         baselines.judge(frame, x, allocation, segments)
         self.screening.observe(frame, x, self.audit.missing_min, allocation, segments, baselines)
-        metered = self.audit.established[self.layout.row[signals.POWER]]
+        metered = self.audit.last[self.layout.row[signals.POWER]] > 0
         doubtful_w = np.fmax.reduce(abs(baselines.residuals[LIFETIME, : Model.OUTLET]), initial=0)
         findings = [
             *self.limits.check(frame, allocation),
             check_dropouts(frame, self.audit, self._unwatched, self._settings),
-            *self._flatlines.check(frame, self.audit, channels, baselines),
-            *self._memory.check(frame, allocation.in_service),
+            *self._flatlines.check(frame, self.audit, channels, segments, baselines),
+            *self._memory.check(frame, allocation.in_service, segments.age_min),
             *self.screening.check(frame, self._bundle.screens),
             *self._peers.check(frame, channels, allocation, segments, healthy),
             *self.archetypes.check(frame, self._bundle.archetypes, allocation, segments),
-            *self._heat.check(frame, channels, baselines, healthy),
+            *self._heat.check(frame, channels, allocation, baselines, healthy),
             *self._power.check(frame, channels, allocation, segments, baselines),
             *check_fleet(frame, baselines),
             *self._air.check(frame, channels, healthy_racks),

@@ -20,10 +20,11 @@ class PduTable:
         step = f"ceil(({table.time('time')} - {grid.offset_s}) / {grid.span_s})::BIGINT"
         table.store(
             "meters",
-            f"SELECT {step} AS step, {table.text('rack')} AS rack, "
+            f"FROM (SELECT {step} AS step, {table.text('rack')} AS rack, "
             f"coalesce({table.text('pdu')}, '') AS pdu, coalesce({table.text('outlet')}, '') AS outlet, "
-            f"avg({table.number('power_w')}) AS watts FROM {table.source} "
-            "GROUP BY ALL HAVING step IS NOT NULL AND isfinite(watts) ORDER BY 1",
+            f"{table.number('power_w')} AS watts FROM {table.source}) "
+            "SELECT step, rack, pdu, outlet, avg(watts) AS watts "
+            "WHERE step IS NOT NULL AND isfinite(watts) GROUP BY ALL ORDER BY 1",
         )
         # A PDU counts by its own total once it has given one, else by its outlets. A rack's sum is
         # whole only if every meter that it has had so far answers.

@@ -16,6 +16,8 @@ from rackwatch.core.errors import InputError
 SUFFIXES = (".csv", ".csv.gz", ".parquet")
 _HEADER_WITHIN = 50  # lines
 _MOST_COLUMNS = 2000
+_PARALLEL_BYTES = 50 << 20  # a parallel read cannot take line breaks inside quotes
+_BEYOND = "beyond the header"
 _SEPARATORS = ",;\t|"
 _MISSING = "('', 'na', 'n/a', '#n/a', 'nan', 'null', 'none', 'unknown', '-')"
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
@@ -142,11 +144,18 @@ class Table:
         for name in standard:
             if standard.count(name) > 1:
                 raise InputError(f"{self.path} has two columns for {name!r}: remove one")
-        columns = ", ".join(f"{_literal(name)}: 'VARCHAR'" for name in names)
+        columns = ", ".join(f"{_literal(name)}: 'VARCHAR'" for name in (*names, _BEYOND))
+        too_long = _literal(
+            "[[a row has more cells than the header: quote text that holds commas]]"
+        )
+        # Lenient about line ends and short rows, but never about cells that would be dropped.
         return (
-            f"read_csv({file}, columns = {{{columns}}}, delim = {_literal(self._separator)}, "
-            f"skip = {skip}, header = true, auto_detect = false, quote = '\"', escape = '\"', "
-            "hive_partitioning = false)"
+            f"(SELECT * EXCLUDE ({_name(_BEYOND)}) FROM read_csv({file}, columns = {{{columns}}}, "
+            f"delim = {_literal(self._separator)}, skip = {skip}, header = true, "
+            "auto_detect = false, quote = '\"', escape = '\"', hive_partitioning = false, "
+            "strict_mode = false, null_padding = true, "
+            f"parallel = {self.path.stat().st_size > _PARALLEL_BYTES}) "
+            f"WHERE if(trim({_name(_BEYOND)}) != '', error({too_long}), true))"
         )
 
     def _find_header(self, required: Collection[str]) -> tuple[int, str, list[str]]:

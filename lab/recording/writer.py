@@ -146,12 +146,12 @@ class _Notes:
         seen = self._last_seen[job.job_id, job.start]
         end = job.end or (seen + 1 if seen < self._end else None)  # its end went unseen
         times = format_time(job.start), format_time(end) if end else ""
-        names = map(_as_text, (job.job_id, job.user, job.name))
+        names = map(spreadsheet_safe, (job.job_id, job.user, job.name))
         split = " ".join(map(str, job.node_cpus))
         return *names, fold(job.nodes), job.cpus, *times, split, int(job.suspended)
 
 
-def _as_text(cell: str) -> str:
+def spreadsheet_safe(cell: str) -> str:
     """A spreadsheet would run a job name that starts like a formula."""
     return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from rackwatch.core.alerts import Evidence, JobShare, Kind
 from rackwatch.core.hostlist import fold
+from rackwatch.core.times import format_duration
 from rackwatch.models.alerting.grouping import Extent
 from rackwatch.models.diagnosis.advice import ADVICE
 from rackwatch.models.diagnosis.sentences import describe
@@ -59,8 +60,11 @@ def _summary(lead: Episode, extent: Extent) -> str:
 def _evidence(episode: Episode) -> Evidence:
     check, reading = episode.check, episode.reading
     text = describe(check, episode.subject, reading)
-    if math.isfinite(reading.expected) and check.phase != "I":
-        text += f", {episode.score_minutes / max(episode.minutes, 1):.1f} times the edge of normal"
+    if check.phase != "I":
+        times = episode.score_minutes / max(episode.minutes, 1)
+        text += (
+            f": {times:.1f} times the edge of normal, over {format_duration(episode.minutes * 60)}"
+        )
     observed, expected = finite(reading.observed), finite(reading.expected)
     return Evidence(check.phase, reading.signal, observed, expected, f"{text}.")
 

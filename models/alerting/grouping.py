@@ -74,7 +74,8 @@ def joins(episode: Episode, alert: Alert, members: list[Episode], phases: Phases
     """Whether the episode is more of what this alert already reports."""
     check, layout = episode.check, phases.layout
     if check is checks.RACK_AIR and alert.kind is Kind.RACK_COMMON_MODE:
-        return episode.subject in alert.racks or abs(episode.start - alert.start) <= _SPREADING_S
+        window_s = _SPREADING_S if len(alert.racks) > 1 else _TOGETHER_S
+        return episode.subject in alert.racks or abs(episode.start - alert.start) <= window_s
     if check.name != alert.check or check.of_rack:
         return False
     if check.standing or any(_same_job(episode, member, phases) for member in members):

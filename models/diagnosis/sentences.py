@@ -8,8 +8,8 @@ from rackwatch.models.checks import Check, Reading
 
 _SENTENCES = {
     checks.DROPOUT: "no longer reports {detail}",
-    checks.STUCK: "has frozen readings of {detail}, with {signal} held at {observed}",
-    checks.FROZEN: "has never changed its readings of {detail}, with {signal} held at {observed}",
+    checks.STUCK: "has {signal} frozen at {observed}{detail}",
+    checks.FROZEN: "has had {signal} frozen at {observed} since it was first read{detail}",
     checks.HARD_LIMIT: "has {signal} at {observed}, past its limit of {expected}",
     checks.FAILED_PART: "reports failed parts: {detail}",
     checks.POWER_LOSS: "lost power while running a job",

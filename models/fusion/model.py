@@ -14,9 +14,9 @@ from rackwatch.models.portable import Portable
 
 # Each with the only way in which it may move the probability; 0 is either.
 FEATURES = {
-    "evidence": 1,
-    "score": 1,
-    "mean_score": 1,
+    "accumulated_evidence": 1,
+    "departure_now": 1,
+    "mean_departure": 1,
     "persistence": 1,
     "host_false_starts": -1,
     "site_false_starts": -1,

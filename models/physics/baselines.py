@@ -9,6 +9,7 @@ import numpy as np
 from rackwatch.core.config.detection import DetectionConfig
 from rackwatch.core.times import HOUR
 from rackwatch.models.arrays import Array, codes, follow, group_quantile, quantile, smoothing
+from rackwatch.models.checks import HOLDING
 from rackwatch.models.physics.regression import fit_nodes
 from rackwatch.models.physics.relations import RELATIONS, Model, choose_features
 from rackwatch.models.physics.samples import RING, Samples
@@ -27,7 +28,7 @@ _COMMON_SHIFTS = np.array([[relation.common_shift] for relation in RELATIONS.val
 _SHIFTING = np.flatnonzero(_COMMON_SHIFTS)
 _TRAITS = [C.POWER, C.CPU_POWER, C.GPU_POWER, C.MEM_POWER, C.OUTLET_POWER, C.GPU_USE, C.CPU_USE]
 _TRAITS += [C.CPU_RISE, C.GPU_RISE, C.LOG_FAN]
-_REFIT_MIN = (10, 180)  # when new, and when settled
+_REFIT_MIN = (10, 360)  # when new, and when settled
 _FEWEST_SAMPLES = 12
 _QUORUM = 5
 _PROFILE_MIN = 20
@@ -86,11 +87,17 @@ class Baselines:
         self._widening = np.stack([self.novelty, self.novelty])
         self._widening[LIFETIME] *= np.where(_BY_JOB & self._heavy, self._inexperience, 1)
         self.edges = np.where(self._heavy, self._edges[1], self._edges[0]) + self._present
+        # A job that has changed its ways is as free as a new one.
+        self.edges[SEGMENT] += (
+            np.fmax(self.edges[LIFETIME] - self.edges[SEGMENT], 0) * segments.change
+        )
 
     def scores(self, model: Model, floor: Array | float, slack: Array | float = 0) -> Array:
         """`[view, node]` residuals in units of the edge of normal."""
-        edge = np.maximum(self.edges[:, model], floor) * self._widening[:, model]
-        scores: Array = self.residuals[:, model] / (edge + self.doubt[:, model] + slack)
+        edge, residuals = np.maximum(self.edges[:, model], floor), self.residuals[:, model]
+        scores: Array = residuals / (edge * self._widening[:, model] + self.doubt[:, model] + slack)
+        # Where only the model's own doubt excuses a residual, that is no sign of recovery.
+        scores[(residuals > edge) & (scores < HOLDING)] = HOLDING
         return scores
 
     def learn(

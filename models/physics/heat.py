@@ -11,6 +11,7 @@ from rackwatch.models.arrays import Array, follow
 from rackwatch.models.checks import Check, Finding, Reading
 from rackwatch.models.physics.baselines import LIFETIME, Baselines
 from rackwatch.models.physics.relations import Model
+from rackwatch.models.preprocess.allocation import Allocation
 from rackwatch.models.preprocess.channels import C, Channels
 from rackwatch.models.preprocess.frame import Frame
 from rackwatch.models.preprocess.layout import Layout
@@ -29,7 +30,12 @@ class Heat:
         self._fan_min = state.array("fan_learnt_min", "node", fill=0)
 
     def check(
-        self, frame: Frame, channels: Channels, baselines: Baselines, healthy: Array
+        self,
+        frame: Frame,
+        channels: Channels,
+        allocation: Allocation,
+        baselines: Baselines,
+        healthy: Array,
     ) -> Iterator[Finding]:
         settings, layout = self._settings, self._layout
         yield self._fans(frame, channels, baselines, healthy)
@@ -42,7 +48,8 @@ class Heat:
         for check, model, parts, floor in chips:
             if parts.stop > parts.start:
                 slack = slowed * abs(baselines.expected[model])
-                yield self._chips(frame, baselines, check, model, parts, floor, slack)
+                finding = self._chips(frame, baselines, check, model, parts, floor, slack)
+                yield finding._replace(scores=allocation.beyond_peers(finding.scores))
 
     def _chips(
         self,
@@ -59,7 +66,9 @@ class Heat:
         count = parts.stop - parts.start
         lifted = baselines.scores(model, floor / count, slack) * _CORROBORATION
         alone = np.minimum(baselines.scores(hottest, 1.3 * floor, slack), lifted)
-        scores = np.concatenate([baselines.scores(model, floor, slack), alone])
+        scores = np.concatenate(
+            [baselines.scores(model, floor / count**0.5 if count > 2 else floor, slack), alone]
+        )
 
         def read(row: int) -> Reading:
             part = parts.start + int(np.argmax(np.nan_to_num(frame.values[parts, row])))

@@ -7,7 +7,7 @@ import numpy as np
 from rackwatch.core import signals
 from rackwatch.core.config.detection import DetectionConfig
 from rackwatch.models import checks
-from rackwatch.models.arrays import Array, group_quantile
+from rackwatch.models.arrays import Array
 from rackwatch.models.checks import Finding, Reading
 from rackwatch.models.physics.baselines import LIFETIME, SEGMENT, Baselines
 from rackwatch.models.physics.relations import Model
@@ -20,7 +20,6 @@ _LEAST_W = 25
 _NO_USE = 0.01
 _OVERUSE = 3  # times the allocation; jobs that spawn too many threads are ordinary up to this
 _HABIT_MIN = 20
-_MAJORITY = 3
 
 
 class Power:
@@ -92,10 +91,7 @@ class Power:
         risen = (x[C.POWER] - segments.profile[C.POWER]) / floor
         views[SEGMENT] = np.minimum(views[SEGMENT], risen)
         scores = np.where(allocation.busy, np.fmax(*views) * segments.damping, np.nan)
-        if (scores > 1).any():
-            # What all nodes of a job do together is the job's own doing.
-            shared, counts = group_quantile(scores, allocation.main_job, allocation.job_total)
-            scores -= np.where(counts >= _MAJORITY, shared.clip(0), 0)[allocation.main_job]
+        scores = allocation.beyond_peers(scores)
         scores[allocation.idle] = 0
 
         def read(row: int) -> Reading:

@@ -1,7 +1,7 @@
 """A few dozen healthy samples of each node, from which all its baselines are fitted.
 
 Light and heavy load have a ring each, so that weeks of one do not crowd out the other. Samples
-thin out with age: the rings span half a young node's life, and about five days of an old one's.
+thin out with age: the rings span most of a young node's life, and about five days of an old one's.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ from rackwatch.models.arrays import Array
 from rackwatch.models.state import State
 
 RING = 20
-_SLOWING = 30
+_SLOWING = 15
 _LONGEST_WAIT_MIN = 360
 
 

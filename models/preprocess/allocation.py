@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rackwatch.core.jobs import Job, NodeState
-from rackwatch.models.arrays import Array
+from rackwatch.models.arrays import Array, group_quantile
 from rackwatch.models.preprocess.frame import Frame
 from rackwatch.models.preprocess.layout import Layout
 from rackwatch.models.state import State
 
+MAJORITY = 3  # of fewer nodes, a median cannot tell which one left
 _LOAD_LAG_MIN = 8  # a load average remembers a job for about this long
 _WIND_DOWN_S = 300  # epilogs and cooling down
 
@@ -51,6 +52,16 @@ class Allocation:
     def jobs_on(self, rows: list[int]) -> list[Job]:
         """Those that ran on any of these nodes in this minute."""
         return [self._ran[index] for index in np.unique(self._job_of[np.isin(self._rows, rows)])]
+
+    def beyond_peers(self, scores: Array) -> Array:
+        """Less what a job's nodes have in common, which is the job's own doing."""
+        if not (scores > 1).any():
+            return scores
+        in_job = np.where(self.main_width >= MAJORITY, scores, np.nan)
+        shared, counts = group_quantile(in_job, self.main_job, self.job_total)
+        shared = np.where(counts >= MAJORITY, shared.clip(0), 0)[self.main_job]
+        beyond: Array = scores - shared * (self.main_width >= MAJORITY)
+        return beyond
 
     def _index(self, jobs: tuple[Job, ...]) -> None:
         size = self._layout.size

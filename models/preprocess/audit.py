@@ -15,7 +15,7 @@ _SPIKE_SIGMAS = 5
 _SPIKE_SHARE = 0.2  # a nearly flat signal makes any step many sigmas
 _SPIKE_MEMORY_MIN = 120
 _RATE_MEMORY_MIN = 180
-_RECORD_MEMORY_MIN = 7 * 1440
+RECORD_MEMORY_MIN = 7 * 1440
 _LONGEST_ORDINARY_GAP_MIN = 60  # a longer one was a dropout, and excuses no other
 _REFRESH_S = 1800
 
@@ -70,7 +70,7 @@ class Audit:
         self._follow_gaps(present, ~present & (self.seen_min > 0) & ~unwatched, span)
         self._follow_flatlines(values, present, span)
         if frame.slow_span_min:
-            fading = 1 - frame.slow_span_min / _RECORD_MEMORY_MIN
+            fading = 1 - frame.slow_span_min / RECORD_MEMORY_MIN
             self.longest_gap_min *= fading
             self.longest_flat_min *= fading
             if frame.time % _REFRESH_S < frame.slow_span_min * 60:

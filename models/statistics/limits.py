@@ -8,14 +8,13 @@ from rackwatch.core import signals
 from rackwatch.core.config.detection import DetectionConfig
 from rackwatch.core.jobs import NodeState
 from rackwatch.models import checks
-from rackwatch.models.checks import CERTAIN, Finding, Reading
+from rackwatch.models.checks import CERTAIN, HOLDING, Finding, Reading
 from rackwatch.models.preprocess.allocation import Allocation
 from rackwatch.models.preprocess.frame import Frame
 from rackwatch.models.preprocess.layout import Layout
 from rackwatch.models.state import State
 
 _NEAR_C = 3  # this close to a limit, a part has not yet recovered
-_HOLDING = 0.85  # a score that neither builds evidence nor lets an alert recover
 _ORDERED_OFF = np.isin(np.arange(len(NodeState)), (NodeState.BOOTING, NodeState.POWER_SAVING))
 
 
@@ -42,7 +41,7 @@ class Limits:
         limits = np.where(stated == stated, stated, self._defaults)
         margins = temps - limits
         self.margin_c = np.fmax.reduce(margins)
-        scores = (self.margin_c > -_NEAR_C) * _HOLDING + 0 * self.margin_c
+        scores = (self.margin_c > -_NEAR_C) * HOLDING + 0 * self.margin_c
         scores[self.margin_c >= 0] = CERTAIN
 
         def read(row: int) -> Reading:

@@ -33,7 +33,9 @@ def challenge(
     stretch = read_stretch(history, split - 2 * WARM_UP_S, until, _SEED)
     if not stretch or stretch[-1].time <= split:
         return None, "there is no recent history to test a new bundle on"
-    challenger = replace(train(history, settings, split, labels, run=run), trained_until=until)
+    challenger = replace(
+        train(history, settings, split, labels, run=run, current=current), trained_until=until
+    )
     minutes, injected = inject(stretch, split, INJECTION_RATE, _SEED)
     known = [*injected, *(label for label in labels if label.kind in (*Kind, UNSURE))]
     tasks = [partial(_score, minutes, known, split, b, settings) for b in (challenger, current)]

@@ -10,7 +10,7 @@ from rackwatch.core.alerts import Kind, Label
 from rackwatch.core.config.detection import DetectionConfig
 from rackwatch.models.arrays import Array
 from rackwatch.models.bundle import Bundle
-from rackwatch.models.detectors.interface import Panel
+from rackwatch.models.detectors.interface import PIN_PREFIX, Panel
 from rackwatch.models.pipeline import Pipeline
 from rackwatch.models.scoring import UNSURE, label_nodes
 from rackwatch.models.statistics.screening import make_panel
@@ -44,8 +44,10 @@ def survey(stretch: Stretch, labels: Sequence[Label], settings: DetectionConfig)
             rows = rows[clean]
             profiles.append((signatures[clean], types[rows], phases.allocation.main_key[rows]))
     panel = make_panel(phases.frame, np.stack(features), np.stack(context, axis=1))
+    pins = tuple(label for label in labels if label.kind.startswith(PIN_PREFIX))
     return Survey(
-        replace(panel, exclude=excluded), *map(np.concatenate, zip(*profiles, strict=True))
+        replace(panel, exclude=excluded, pins=pins),
+        *map(np.concatenate, zip(*profiles, strict=True)),
     )
 
 

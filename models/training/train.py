@@ -14,7 +14,7 @@ from rackwatch.core.errors import InputError
 from rackwatch.core.times import format_time
 from rackwatch.models.arrays import quantile
 from rackwatch.models.bundle import Bundle
-from rackwatch.models.detectors.interface import Fitted, Panel, find_detector
+from rackwatch.models.detectors.interface import Fitted, Panel, find_detector, refit
 from rackwatch.models.minute import History
 from rackwatch.models.training.archetypes import fit_archetypes
 from rackwatch.models.training.examples import Examples, trial
@@ -41,11 +41,15 @@ def train(
     settings: DetectionConfig,
     until: int | None = None,
     labels: Sequence[Label] = (),
-    progress: Callable[[float], None] | None = None,
+    progress: Callable[[float], None] = lambda _: None,
     run: Runner = run_here,
+    current: Bundle | None = None,
 ) -> Bundle:
-    """Learn from the minutes before `until`. `labels` are operators' verdicts, if there are any."""
-    bundle, examples = gather(history, settings, until, labels, progress or (lambda _: None), run)
+    """Learn from the minutes before `until`. `labels` are operators' verdicts, if there are any.
+
+    A detector that can fine-tune starts from its state in the `current` bundle.
+    """
+    bundle, examples = gather(history, settings, until, labels, progress, run, current)
     with threadpool_limits(1):
         fusion, notes = fit_fusion(Examples.join([starter_examples(), examples]), _SEED)
     return replace(bundle, fusion=fusion, notes=notes)
@@ -55,9 +59,10 @@ def gather(
     history: History,
     settings: DetectionConfig,
     until: int | None,
-    labels: Sequence[Label],
-    progress: Callable[[float], None],
-    run: Runner,
+    labels: Sequence[Label] = (),
+    progress: Callable[[float], None] = lambda _: None,
+    run: Runner = run_here,
+    current: Bundle | None = None,
 ) -> tuple[Bundle, Examples]:
     """All of a bundle but fusion, and the site's examples for that."""
     until = history.end + 1 if until is None else min(until, history.end + 1)
@@ -70,7 +75,9 @@ def gather(
     progress(0.1)
     surveys: list[Survey] = run([partial(survey, part, labels, settings) for part in stretches])
     progress(0.4)
-    bundle = replace(_fit_unsupervised(surveys, settings, run), trained_until=until)
+    bundle = replace(
+        _fit_unsupervised(surveys, settings, run, current or Bundle()), trained_until=until
+    )
     progress(0.55)
     repeats = int(np.clip(_TRIAL_STEPS // sum(map(len, stretches)), 1, _MOST_TRIALS))
     trials = [
@@ -82,11 +89,19 @@ def gather(
     return bundle, examples
 
 
-def _fit_unsupervised(surveys: list[Survey], settings: DetectionConfig, run: Runner) -> Bundle:
+def _fit_unsupervised(
+    surveys: list[Survey], settings: DetectionConfig, run: Runner, current: Bundle
+) -> Bundle:
     cadence_s = surveys[0].panel.cadence_s
     panels = [s.panel for s in surveys if s.panel.cadence_s == cadence_s]
     names = settings.detectors if sum(len(p.values) for p in panels) >= _FEWEST_STEPS else ()
-    fitted = dict(zip(names, run([partial(_fit_detector, n, panels) for n in names]), strict=True))
+    fitted = dict(
+        zip(
+            names,
+            run([partial(_fit_detector, n, panels, current.detectors.get(n)) for n in names]),
+            strict=True,
+        )
+    )
     signatures, types, jobs = map(np.concatenate, zip(*(s[1:] for s in surveys), strict=True))
     with threadpool_limits(1):
         archetypes = {
@@ -100,9 +115,11 @@ def _fit_unsupervised(surveys: list[Survey], settings: DetectionConfig, run: Run
     )
 
 
-def _fit_detector(name: str, panels: list[Panel]) -> tuple[Fitted, tuple[float, float]]:
+def _fit_detector(
+    name: str, panels: list[Panel], earlier: Fitted | None
+) -> tuple[Fitted, tuple[float, float]]:
     detector, random = find_detector(name), np.random.default_rng(_SEED)
-    fitted = detector.fit(panels, _SEED)
+    fitted = refit(detector, panels, _SEED, earlier)
     scorer = detector.load(fitted)
     scores = np.concatenate(
         [

@@ -9,7 +9,7 @@ from rackwatch.core.config.detection import DetectionConfig
 from rackwatch.models import checks
 from rackwatch.models.arrays import Array, follow, group_quantile
 from rackwatch.models.checks import Finding, Reading
-from rackwatch.models.preprocess.allocation import Allocation
+from rackwatch.models.preprocess.allocation import MAJORITY, Allocation
 from rackwatch.models.preprocess.channels import C, Channels
 from rackwatch.models.preprocess.frame import Frame
 from rackwatch.models.state import State
@@ -19,7 +19,6 @@ _WARM_UP_MIN = 15
 _MEMORY_MIN = 180
 _SIGMAS = 3.0
 _RANK_ZERO = 1.3  # it writes the checkpoints, so its limit is wider
-_MAJORITY = 3  # of fewer, a median cannot tell which node left
 
 
 class Peers:
@@ -49,19 +48,19 @@ class Peers:
         departure = np.where(count > 1, level - place - centre[jobs], np.nan)
         scatter = 1.48 * group_quantile(abs(departure), jobs, allocation.job_total)[0][jobs]
 
-        sigma = np.fmax(np.sqrt(self._variance), scatter * (count > _MAJORITY))
+        sigma = np.fmax(np.sqrt(self._variance), scatter * (count > MAJORITY))
         limit = np.fmax(_SIGMAS * sigma, self._floor) * np.where(allocation.leads, _RANK_ZERO, 1)
         # A node has left its peers only as far as it has also left its own past.
         moved = (level - segments.profile[C.LOG_POWER]) * np.sign(departure)
         pair = np.fmin(2 * abs(departure), moved)
-        scores = np.where(count >= _MAJORITY, abs(departure), pair + 0 * departure) / limit
+        scores = np.where(count >= MAJORITY, abs(departure), pair + 0 * departure) / limit
         scores[self._learnt_min < _WARM_UP_MIN] = np.nan
         scores[allocation.in_service & ~has_peers] = 0
         self._learn(frame, place, departure, limit, healthy & ~(scores > 1.5))
 
         def read(row: int) -> Reading:
             power = x[C.POWER, row]
-            apart = departure[row] * (2 if count[row] < _MAJORITY else 1)
+            apart = departure[row] * (2 if count[row] < MAJORITY else 1)
             return Reading(signals.POWER, power, power / np.exp(apart), str(count[row] - 1))
 
         yield Finding(checks.PEERS, scores, read, frame.span_min)

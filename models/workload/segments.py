@@ -15,6 +15,8 @@ SETTLE_MIN = 10  # start-up says little about the rest
 _FORMING_MIN = 60  # after this the profile hardly moves, so that a slow drift stands out
 _MEMORY_MIN = 720
 _RECENT_MIN = 10.0
+_HABITS = np.array([Channel.MEM_USED, Channel.ROOT_CPU_USE, Channel.GPU_USE])
+_NEW_HABIT = np.array([[25], [0.15], [0.3]], np.float32)
 
 
 class Segments:
@@ -26,6 +28,7 @@ class Segments:
         self.age_min = state.array("segment_age_min", "node", fill=0)
         self.learnt_min = state.array("segment_learnt_min", "node", fill=0)
         self.profile = state.array("segment_profile", len(Channel), "node")
+        self.change = state.array("segment_change", "node", fill=0)  # 1 is another workload
         self.recent = state.array("segment_recent", len(Channel), "node")
 
     def update(self, frame: Frame, allocation: Allocation) -> None:
@@ -53,3 +56,5 @@ class Segments:
         self.learnt_min += learning * np.float32(span)
         rate = span / np.where(self.learnt_min > _FORMING_MIN, _MEMORY_MIN, self.learnt_min)
         follow(self.profile, np.where(learning, channels, np.nan), rate)
+        changes = abs(self.recent[_HABITS] - self.profile[_HABITS]) / _NEW_HABIT
+        self.change[:] = np.fmin(np.fmax.reduce(changes, initial=0) ** 2, 1)
