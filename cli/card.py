@@ -90,6 +90,8 @@ def _recovery(alert: Alert) -> str:
 
 
 def _attribution(alert: Alert) -> list[tuple[str, str]]:
+    if alert.hard_limit:
+        return []  # the limit decided, whatever the model said
     ranked = sorted(alert.attribution.items(), key=lambda item: -abs(item[1]))
     return [(f"{value:+.2f}", feature) for feature, value in ranked[:MAX_FEATURES] if value]
 

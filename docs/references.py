@@ -8,10 +8,10 @@ from typing import Any, get_args, get_origin
 
 import click
 import msgspec
-from msgspec import Struct
 
 from rackwatch.cli.main import main
 from rackwatch.core.config.building import alternatives, description, expectation
+from rackwatch.core.config.section import Section
 from rackwatch.core.config.site import DEFAULT_PATH, Config
 
 NOTICE = "<!-- Made from the code by `.venv/bin/python docs/references.py`. Do not edit. -->"
@@ -57,7 +57,7 @@ def settings() -> Iterator[str]:
     yield from _section(Config, "", {})
 
 
-def _section(section: type[Struct], path: str, described: dict[type, str]) -> Iterator[str]:
+def _section(section: type[Section], path: str, described: dict[type, str]) -> Iterator[str]:
     rows, below = [], []
     for field in msgspec.structs.fields(section):
         name, values = field.encode_name, expectation(field.type)
@@ -74,11 +74,11 @@ def _section(section: type[Struct], path: str, described: dict[type, str]) -> It
         yield from _section(inner, described[inner], described)
 
 
-def _sections_in(hint: Any) -> Iterator[tuple[str, type[Struct]]]:
+def _sections_in(hint: Any) -> Iterator[tuple[str, type[Section]]]:
     for choice in alternatives(hint):
         if get_origin(choice) is dict:
             yield from ((".NAME", inner) for _, inner in _sections_in(get_args(choice)[1]))
-        elif isinstance(choice, type) and issubclass(choice, Struct):
+        elif isinstance(choice, type) and issubclass(choice, Section):
             yield "", choice
 
 
@@ -86,7 +86,7 @@ def _default(field: msgspec.structs.FieldInfo) -> str:
     if field.required:
         return "required"
     value = field.default_factory() if field.default is msgspec.NODEFAULT else field.default
-    if isinstance(value, Struct) or value in (None, "", {}, (), []):
+    if isinstance(value, msgspec.Struct) or value in (None, "", {}, (), []):
         return ""
     return f"`{value if isinstance(value, str | Path) else json.dumps(value)}`"
 

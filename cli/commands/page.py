@@ -10,6 +10,7 @@ from rackwatch.controller.store.reading import reading
 from rackwatch.core.config.site import Config
 from rackwatch.core.errors import InputError, RackwatchError
 from rackwatch.core.times import format_time, parse_duration
+from rackwatch.deploy.doctor.pager import check_forwarding
 
 DELIVERY_WAIT_S = 30
 
@@ -34,6 +35,7 @@ def command(config: Config, test: bool, log: bool, last: str, as_json: bool) -> 
         fields = {"time": format_time(entry.time), "state": _state(entry), "line": entry.text}
         click.echo(json.dumps(fields) if as_json else "  ".join(fields.values()))
     if test:
+        _check_forwarding(config)
         click.echo(f"Handed to {config.syslog.address}. Check that it reached you.", err=True)
     elif not entries:
         click.echo(f"Nothing paged in the last {last}.", err=True)
@@ -50,6 +52,14 @@ def _await_delivery(config: Config, entry_id: int) -> outbox.Entry:
                 )
             time.sleep(0.05)
     return entry
+
+
+def _check_forwarding(config: Config) -> None:
+    for finding in check_forwarding(config):
+        text = f"{finding.text}. {finding.cure}".strip()
+        if finding.state == "broken":
+            raise RackwatchError(text)
+        click.echo(text, err=True)
 
 
 def _state(entry: outbox.Entry) -> str:

@@ -1,17 +1,15 @@
-import json
-
 import click
 import msgspec
 
 from rackwatch.cli.client import ask
 from rackwatch.cli.commands.alerts import KINDS
 from rackwatch.cli.options import config_option, json_option
+from rackwatch.cli.records import print_rows
 from rackwatch.controller.paging.silences import Silence, in_force
 from rackwatch.controller.store.reading import reading
 from rackwatch.core.config.site import Config
 from rackwatch.core.errors import InputError
 from rackwatch.core.times import format_time, parse_duration
-from rackwatch.plugins.text import printable
 
 
 @click.command()
@@ -55,19 +53,11 @@ def command(
             raise InputError("say what to silence: a hostlist, --kind or both; or else --all")
         what = {"nodes": nodes, "kind": kind, "hard_limits": hard_limits, "reason": reason}
         made = ask(config, "silence", length_s=parse_duration(length), **what)
-        _print([msgspec.convert(made, Silence)], as_json)
+        print_rows([msgspec.convert(made, Silence)], _describe, as_json)
     else:
         with reading(config) as conn:
-            _print(in_force(conn, config.clock.now()), as_json)
-
-
-def _print(silences: list[Silence], as_json: bool) -> None:
-    for silence in silences:
-        times = {"start": format_time(silence.start), "end": format_time(silence.end)}
-        fields = msgspec.to_builtins(silence) | times
-        click.echo(json.dumps(fields) if as_json else printable(_describe(silence)))
-    if not silences and not as_json:
-        click.echo("No silence is in force.", err=True)
+            silences = in_force(conn, config.clock.now())
+        print_rows(silences, _describe, as_json, "No silence is in force.")
 
 
 def _describe(silence: Silence) -> str:

@@ -24,6 +24,7 @@ class Round:
         self._silences = silences.in_force(db.conn, now)
         self._window = (now - settings.digest_minutes * MINUTE, now)
         self._pages_left = settings.max_pages - outbox.count_pages(db.conn, *self._window)
+        self._lines: list[tuple[Severity, Fields]] = []
 
     def run(self, changes: Iterable[AlertChange]) -> None:
         for change in changes:
@@ -32,6 +33,9 @@ class Round:
         for case in sorted(self._cases.values(), key=self._precedence):
             self._review(case, case.alert.id in acknowledged)
         self._digest()
+        # Pages go first: in a storm, the lines that wake nobody take seconds to send.
+        for severity, fields in sorted(self._lines, key=lambda line: not is_page(line[0])):
+            outbox.add(self._db, self._now, severity, fields, muted=self._settings.observe_only)
         for case in self._cases.values():
             cases.save(self._db, case)
 
@@ -129,4 +133,4 @@ class Round:
                 case.held = False
 
     def _send(self, severity: Severity, fields: Fields) -> None:
-        outbox.add(self._db, self._now, severity, fields, muted=self._settings.observe_only)
+        self._lines.append((severity, fields))

@@ -11,6 +11,7 @@ from rackwatch.controller.paging import acks, cases, dossier, outbox, silences
 from rackwatch.controller.paging.routes import FOLLOW_UP, PAGE, RECORD
 from rackwatch.controller.paging.wording import ack_fields, trial_fields
 from rackwatch.controller.store.alerts import AlertFilter, get_alert
+from rackwatch.controller.store.reading import reading
 from rackwatch.core.alerts import Kind
 from rackwatch.core.config.site import Config
 from rackwatch.core.errors import InputError
@@ -18,7 +19,7 @@ from rackwatch.core.hostlist import expand, fold
 from rackwatch.core.times import format_time
 
 Remark = Annotated[str, Meta(max_length=1000)]
-MAX_PUBLIC_ALERTS = 1000  # any user may ask, and the minute loop waits meanwhile
+MAX_PUBLIC_ALERTS = 1000  # any user may ask, and the work is done in the controller
 
 
 class AckRequest(Struct, forbid_unknown_fields=True):
@@ -44,8 +45,8 @@ class Requests:
             "silence": self.silence,
             "unsilence": self.unsilence,
             "test_page": self.test_page,
-            "alerts": Public(self.alerts),
-            "show": Public(self.show),
+            "alerts": Public(self.alerts, writes=False),
+            "show": Public(self.show, writes=False),
         }
 
     def ack(self, caller: Caller, arguments: dict[str, Any]) -> acks.Ack:
@@ -89,10 +90,12 @@ class Requests:
 
     def alerts(self, caller: Caller, arguments: dict[str, Any]) -> list[dossier.Listed]:
         wanted = convert(arguments, AlertFilter)
-        return dossier.listing(self._db.conn, wanted, self._now(), MAX_PUBLIC_ALERTS, caller)
+        with reading(self._config()) as conn:
+            return dossier.listing(conn, wanted, self._now(), MAX_PUBLIC_ALERTS, caller)
 
     def show(self, caller: Caller, arguments: dict[str, Any]) -> dossier.Dossier:
-        return dossier.dossier(self._db.conn, convert(arguments.get("id"), str), caller)
+        with reading(self._config()) as conn:
+            return dossier.dossier(conn, convert(arguments.get("id"), str), caller)
 
     def _now(self) -> int:
         return int(self._config().clock.now())

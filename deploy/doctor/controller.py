@@ -8,20 +8,16 @@ import msgspec
 
 from rackwatch.controller.agents import MAX_SKEW_S
 from rackwatch.controller.local_socket import send_request
-from rackwatch.controller.paging import outbox
 from rackwatch.controller.scorer import load_bundle
 from rackwatch.controller.store import bundles
 from rackwatch.controller.store.lock import refuse_network_disk
 from rackwatch.controller.store.reading import database_path, reading
 from rackwatch.controller.store.state import Status
 from rackwatch.controller.timing import slack
-from rackwatch.core import registry
 from rackwatch.core.config.site import Config
 from rackwatch.core.hostlist import fold
 from rackwatch.core.times import MINUTE, format_time
-from rackwatch.deploy import install, units
 from rackwatch.deploy.doctor.finding import Finding
-from rackwatch.plugins.sink import Line
 
 QUIET_S = 2 * MINUTE
 STALLED_S = 10 * MINUTE
@@ -95,8 +91,8 @@ def check_database(config: Config) -> Iterator[Finding]:
         cure = f"Run `chmod o= {database_path(config)}*`."
         yield Finding("database", "broken", "every user may read it", cure)
     else:
-        sound = "its alerts table is sound" if part else "sound"
-        yield Finding("database", "ok", f"{stat.st_size / 1e6:,.1f} MB, {sound}")
+        checked = "its alerts table" if part else database_path(config)
+        yield Finding("database", "ok", f"{checked} passes SQLite's quick check")
 
 
 def check_models(config: Config) -> Iterator[Finding]:
@@ -106,32 +102,3 @@ def check_models(config: Config) -> Iterator[Finding]:
             name = bundles.chosen_bundle(bundles.read_events(conn))
     load_bundle(config, name)
     yield Finding("models", "ok", f"the bundle {name} loads")
-
-
-def check_syslog(config: Config) -> Iterator[Finding]:
-    address = config.syslog.address
-    cure = "Start the syslog daemon there, or correct syslog.address."
-    try:
-        sink = registry.load("sinks", config.paging.sink)(config)
-        sink.send(Line(int(config.clock.now()), "debug", "doctor", "event=doctor"))
-    except OSError as error:
-        yield Finding("syslog", "broken", f"{address}: {error}", cure)
-        return
-    if failure := _delivery_error(config):
-        text = f"{address} takes our line, but not the controller's: {failure}"
-        yield Finding("syslog", "broken", text, "Reload the controller, and read its log.")
-    else:
-        text = f"sent a line to {address}; `rackwatch page --test` tries the rest of the way"
-        yield Finding("syslog", "ok", text)
-    if address == "unix:///dev/log" and not (install.ROOT / units.PAGER_RULE_FILE).exists():
-        text = "pages stay on this host, unless a rule of your own forwards them"
-        yield Finding("paging", "note", text, "Run `rackwatch install --pager HOST:PORT`.")
-    if config.paging.observe_only:
-        yield Finding("paging", "note", "paging.observe_only is on, so nobody is paged")
-
-
-def _delivery_error(config: Config) -> str | None:
-    if not database_path(config).exists():
-        return None
-    with reading(config) as conn:
-        return next((entry.error for entry in outbox.waiting(conn, 1)), None)

@@ -8,7 +8,7 @@ from rackwatch.core.config.loading import load_config
 from rackwatch.core.config.site import Config
 from rackwatch.core.errors import InputError, RackwatchError
 from rackwatch.core.hostlist import fold
-from rackwatch.deploy.doctor import controller, host
+from rackwatch.deploy.doctor import controller, host, pager
 from rackwatch.deploy.doctor.devices import Devices
 from rackwatch.deploy.doctor.finding import Finding
 from rackwatch.deploy.units import CONTROLLER, agent_unit, services_here
@@ -36,7 +36,8 @@ def examine(config_path: Path, racks: Collection[str]) -> Iterator[Finding]:
             "Slurm": lambda: _slurm(config),
             "database": lambda: controller.check_database(config),
             "models": lambda: controller.check_models(config),
-            "syslog": lambda: controller.check_syslog(config),
+            "syslog": lambda: pager.check_syslog(config),
+            "pager": lambda: pager.check_forwarding(config),
         }
     else:
         checks["controller"] = lambda: controller.check_reachable(config)

@@ -96,6 +96,14 @@ def test_readings_arrive_by_a_password_that_only_root_can_read(pager):
     assert "2 services are running" in report
 
 
+def test_a_page_that_cannot_leave_the_host_is_reported_and_arrives_later(pager):
+    pager.stop()
+    sh("rackwatch page --test", code=1)
+    assert "rsyslog cannot forward to 127.0.0.1" in sh("rackwatch doctor", code=1)
+    pager.start()
+    pager.wait_for("event=test", count=2)
+
+
 def test_only_admins_read_or_change_anything():
     as_user = "setpriv --reuid nobody --regid nogroup"
     sh(f"{as_user} --clear-groups rackwatch alerts")

@@ -48,6 +48,17 @@ def test_it_passes_a_sound_site_and_names_each_link_that_breaks(tmp_path, rsyslo
         assert "r01" in broken["keys"]
 
 
+def test_a_host_with_only_an_agents_key_tries_its_rack_and_the_way_to_the_controller(tmp_path):
+    with emulated_site(tmp_path, {"r01": "c01", "r02": "c02"}) as site:
+        for key in keys_folder(site.config).iterdir():
+            if key.name != "agent-r02.key":
+                key.unlink()
+        findings, broken = examine(site)
+    assert list(broken) == ["controller"]
+    assert "Connection refused" in broken["controller"]
+    assert "1 of 1 devices give readings" in [one["text"] for one in findings]
+
+
 def test_it_names_a_stopped_controller_an_unheard_agent_and_a_damaged_database(tmp_path):
     with DrivenSite(tmp_path) as site:
         assert "does not answer" in examine(site)[1]["controller"]

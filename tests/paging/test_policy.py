@@ -124,13 +124,13 @@ def test_an_incident_takes_in_its_members():
 def test_a_member_that_outlasts_its_incident_is_announced():
     desk = Desk()
     desk.minute(opened=[INCIDENT, but(FAN, parent="inc")])
-    assert desk.minute(recovered=over(INCIDENT)) == ["notice recovered inc", "crit opened fan"]
+    assert desk.minute(recovered=over(INCIDENT)) == ["crit opened fan", "notice recovered inc"]
 
 
 def test_an_incident_that_can_wait_does_not_hide_a_member_that_cannot():
     group = but(INCIDENT, kind=Kind.FLEET_OUTLIER, scope="group")
     lines = Desk().minute(opened=[group, but(FAN, parent="inc")])
-    assert lines == ["warning opened inc", "crit opened fan"]
+    assert lines == ["crit opened fan", "warning opened inc"]
 
 
 def test_an_incident_pages_again_until_acknowledged_and_when_it_worsens():
@@ -157,9 +157,9 @@ def test_past_the_cap_one_digest_goes_out_and_the_room_still_gets_through():
     desk = Desk(max_pages=2, remind_minutes=0)
     storm = [alert(f"a{n}", nodes=(node,)) for n, node in enumerate(RACK)]
     lines = desk.minute(opened=[*storm[:9], but(storm[9], hard_limit=True)])
-    pages = [line.split("-")[0] for line in lines if line.startswith("crit")]
+    pages = [line.split("-")[0] for line in lines if not line.startswith("warning")]
     assert pages == ["crit opened a9", "crit opened a0", "crit digest digest"]
-    assert desk.fields[-1]["nodes"] == "c[02-09]"
+    assert desk.fields[2]["nodes"] == "c[02-09]"
     assert desk.minute(opened=storm[10:12]) == ["warning opened a10", "warning opened a11"]
     assert desk.minute(opened=but(INCIDENT, scope="cluster")) == ["crit opened inc"]
     assert desk.minute(recovered=over(storm[10])) == ["info recovered a10"]
@@ -207,7 +207,7 @@ def test_a_silenced_incident_does_not_hide_a_hard_limit():
     desk = Desk()
     desk.ask("silence", length_s=600)
     lines = desk.minute(opened=[INCIDENT, but(FAN, parent="inc", hard_limit=True)])
-    assert lines == ["info opened inc", "crit opened fan"]
+    assert lines == ["crit opened fan", "info opened inc"]
 
 
 def test_the_all_clear_goes_out_under_a_silence():
