@@ -92,7 +92,7 @@ class Scorer:
                 summary = (
                     f"The model bundle {self._chosen} cannot be loaded; an older one is in use."
                 )
-                action = "Read the controller's log, and run `rackwatch models --retrain`."
+                action = "Read the log, then run `rackwatch models` with --retrain or --use."
                 self.blind_spots = (BlindSpot("models", summary, action),)
         return STARTER, Bundle.starter()
 

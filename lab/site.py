@@ -87,9 +87,14 @@ class Site:
         self.configure(clock={"speed": speed, "origin": (time.time() * speed - now) / (speed - 1)})
 
     def set_time(self, now: float) -> None:
-        """Stop the clock here, until the next call. Make the first before starting anything."""
-        clock, scratch = self.config.clock, self.folder / "clock.new"
-        scratch.write_text(repr(clock.origin + (now - clock.origin) / clock.speed))
+        """Stop the clock here, until the next call."""
+        clock = self.config.clock
+        self.set_wall_clock(f"at {clock.origin + (now - clock.origin) / clock.speed}")
+
+    def set_wall_clock(self, text: str) -> None:
+        """Processes that start after the first call follow every call. See `lab.stepped`."""
+        scratch = self.folder / "clock.new"
+        scratch.write_text(text)
         path = scratch.replace(self.folder / "clock")
         self.program = (sys.executable, "-P", "-m", "rackwatch.lab.stepped", str(path))
 

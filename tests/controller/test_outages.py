@@ -4,6 +4,7 @@ import contextlib
 import socket
 import threading
 
+from support.disk import fill, small_disk
 from support.site import emulated_site
 
 from rackwatch.core.times import DAY
@@ -68,6 +69,27 @@ def test_a_partition_is_one_alert_and_loses_no_minute(tmp_path):
         assert len(held) >= 3 and len(site.alerts()) == 1
         assert [agent.dropped for agent in site.status().agents.values()] == [0, 0]
         assert site.status().agents["r01"].missed == 0
+
+
+def test_an_agents_corrupt_spool_and_full_disk_cost_only_the_damaged_minute(tmp_path):
+    with (
+        emulated_site(tmp_path, {"r01": "c01"}, speed=120) as site,
+        small_disk(site.config.state_dir, "agents") as disk,
+    ):
+        site.start_agent("r01")
+        site.wait_for(lambda: len(spooled(site, "r01")) >= 3)
+        site.stop("r01")
+        damaged, *sound = sorted(spooled(site, "r01"))
+        path = disk / f"r01/spool/{damaged}.minute"
+        path.write_bytes(path.read_bytes()[:-9])
+        fill(disk / "ballast")
+
+        site.start_agent("r01")
+        site.wait_for(lambda: "using memory" in site.log("r01"))
+        site.start_controller()
+        site.wait_for(lambda: set(sound) <= stored(site, "r01") and site.status().reporting)
+        site.wait_for(lambda: site.status().agents["r01"].dropped == 1)
+        assert damaged not in stored(site, "r01")
 
 
 def test_after_a_day_away_the_present_comes_first_and_the_backlog_pages_nobody(tmp_path):

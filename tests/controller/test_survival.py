@@ -1,11 +1,9 @@
 """Things break around a real controller. Minutes and alerts are counted before and after."""
 
-import errno
-import subprocess
 import sys
 
 import pytest
-from support import needs
+from support.disk import fill, small_disk
 from support.site import START, DrivenSite
 
 from rackwatch.controller.checkpoint import checkpoint_path
@@ -145,31 +143,17 @@ def test_a_damaged_database_stops_the_controller_with_the_cure(site):
     assert database.read_bytes().startswith(b"not a database")
 
 
-@pytest.fixture
-def small_disk(tmp_path):
-    needs.root()
-    disk = tmp_path / "disk"
-    disk.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", disk]).returncode:
-        needs.lacking("the right to mount a tmpfs")
-    yield disk
-    subprocess.run(["umount", disk], check=True)
-
-
-def test_a_full_disk_pages_first_then_stops_the_controller_and_loses_nothing(tmp_path, small_disk):
-    with DrivenSite(tmp_path, state_dir=str(small_disk / "state")) as site:
+def test_a_full_disk_pages_first_then_stops_the_controller_and_loses_nothing(tmp_path):
+    with small_disk(tmp_path) as disk, DrivenSite(tmp_path, state_dir=str(disk)) as site:
         site.start_controller()
         with_open_alert(site)
-        ballast = small_disk / "ballast"
+        ballast = disk / "ballast"
         ballast.write_bytes(bytes(20 << 20))
         site.play(5)
         assert "MB are free" in site.alerts(kinds=["monitoring"])[0].summary
         minutes, alerts, _ = holdings(site)
 
-        with pytest.raises(OSError) as full, ballast.open("ab", buffering=0) as file:
-            while True:
-                file.write(bytes(1 << 20))
-        assert full.value.errno == errno.ENOSPC
+        fill(ballast)
         site.set_time(site.minute + 61)
         site.feeder.send({rack: site.message(rack, site.minute + 60) for rack in site.config.racks})
         assert site.processes.pop("controller").wait(120) == 1
