@@ -57,7 +57,9 @@ class Poller(threading.Thread):
 
     def _poll(self) -> bool:
         try:
-            self._deliver(self.device.read())
+            while (reading := self.device.read()).pending and not self.stopping.is_set():
+                pass
+            self._deliver(reading)
         except Blind as error:
             self.blind = error
             self._complain(str(error))

@@ -38,7 +38,7 @@ class Reading(Struct, kw_only=True):
     failed_parts: dict[str, tuple[str, ...]] = {}  # by node
     firmware: dict[str, str] = {}
     models: dict[str, str] = {}
-    pending: bool = False  # the device answers, but is still being discovered
+    pending: bool = False  # it is still being discovered: read it again at once
 
 
 class Gap(RackwatchError):

@@ -17,6 +17,7 @@ from rackwatch.core.times import MINUTE
 from rackwatch.lab.emulator.resources import ROOT, SESSIONS, Json, collection
 
 MAX_SESSIONS = 8
+SESSION_IDLE_S = 20 * MINUTE
 LOCK_OUT_AFTER = 3  # bad logins
 LOCK_OUT_WINDOW_S = 20 * MINUTE
 
@@ -51,6 +52,7 @@ class Service:
     locked_out: bool = False
     sessions: dict[str, str] = field(default_factory=dict)  # token to URL
 
+    _used_at: dict[str, float] = field(default_factory=dict)  # by token
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def reboot(self) -> None:
@@ -59,6 +61,7 @@ class Service:
     def answer(self, method: str, path: str, headers: Message, body: bytes) -> Reply:
         with self._lock:
             self.requests[method, path] += 1
+            self._end_idle_sessions(headers["X-Auth-Token"])
             if self.canned:
                 return self.canned
             if (method, path) == ("POST", SESSIONS):
@@ -74,6 +77,14 @@ class Service:
         except ConnectionError:
             return Reply(503)
         return Reply(404) if found is None else _ok({"@odata.id": path, **found})
+
+    def _end_idle_sessions(self, token_in_use: str) -> None:
+        now = self.clock.now()
+        for token in list(self.sessions):
+            if now - self._used_at.get(token, now) > SESSION_IDLE_S:
+                del self.sessions[token]
+            elif token == token_in_use:
+                self._used_at[token] = now
 
     def _admits(self, headers: Message) -> bool:
         if basic := headers["Authorization"]:
@@ -98,7 +109,7 @@ class Service:
         if len(self.sessions) >= MAX_SESSIONS:
             return Reply(503, b'{"error": {"code": "Base.1.8.SessionLimitExceeded"}}')
         token, url = secrets.token_hex(16), f"{SESSIONS}/{secrets.token_hex(4)}"
-        self.sessions[token] = url
+        self.sessions[token], self._used_at[token] = url, self.clock.now()
         self.most_sessions = max(self.most_sessions, len(self.sessions))
         return Reply(201, headers=(("X-Auth-Token", token), ("Location", url)))
 

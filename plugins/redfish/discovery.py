@@ -33,13 +33,11 @@ def discover(crawl: Crawl, overrides: Overrides) -> Discovery:
     inventories = survey(crawl, every_sensor=any(overrides.values()))
     mappings = [_map(inventory, overrides) for inventory in inventories]
     nodes = tuple(map(_node_plan, inventories, mappings))
-    each_poll, each_minute = _cadences(inventories, mappings)
     telling = [url for node in nodes for url in (node.manager, node.system) if url]
     plan = Plan(
         basis=basis_of(overrides),
         nodes=nodes,
-        each_poll=each_poll,
-        each_minute=each_minute,
+        each_poll=_each_poll(inventories, mappings),
         versions={url: version_in(crawl.get(url)) for url in telling},
         incomplete=crawl.may_heal
         or any(is_on(crawl.get(node.system)) is False or not node.series for node in nodes),
@@ -71,9 +69,7 @@ def _vital_urls(mapping: Mapping) -> list[str]:
     return _urls(mapping, (name for name in mapping.series if name not in lesser))
 
 
-def _cadences(
-    inventories: list[Inventory], mappings: list[Mapping]
-) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def _each_poll(inventories: list[Inventory], mappings: list[Mapping]) -> tuple[str, ...]:
     """Power, temperatures and fans are read at each poll; the rest only if that comes cheap."""
     each_poll: list[str] = []
     for inventory, mapping in zip(inventories, mappings, strict=True):
@@ -83,8 +79,7 @@ def _cadences(
         both = _unique([*vital, *(url for url in powers if url not in slow)])
         # A machine that is past the budget anyway has GPUs, whose power matters most.
         each_poll += both if len(both) < FAST_REQUESTS or len(vital) > FAST_REQUESTS else vital
-    every = _unique(url for mapping in mappings for url in _urls(mapping, mapping.series))
-    return tuple(_unique(each_poll)), tuple(url for url in every if url not in each_poll)
+    return tuple(_unique(each_poll))
 
 
 def _node_plan(inventory: Inventory, mapping: Mapping) -> NodePlan:

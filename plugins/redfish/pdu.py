@@ -108,8 +108,7 @@ class Pdu:
     def _discover(self) -> Rota:
         interval_s = self._rack.agent.sample_interval_s
         crawl = self._crawl = self._crawl or Crawl(self.client)
-        crawl.deadline = time.monotonic() + interval_s
-        units = find_units(crawl, self._resource, with_outlets=bool(self._wanted))
+        units = crawl.run(lambda it: find_units(it, self._resource, bool(self._wanted)), interval_s)
         self._crawl = None
         totals = [unit.total for unit in units if unit.total]
         self._totals = totals if len(totals) == len(units) else []
@@ -119,7 +118,7 @@ class Pdu:
             raise Gap(next(iter(crawl.unread.values()), "it has no power reading"))
         check_outlets(self.name, self._wanted, found)
         urls = [series.points[0].url for series in self._outlets.values()]
-        rota = Rota(dict.fromkeys(urls, MINUTE), interval_s, self._rack.clock)
+        rota = Rota({(url,): MINUTE for url in urls}, interval_s, self._rack.clock)
         rota.hasten(*urls)
         return rota
 

@@ -39,8 +39,7 @@ class NodePlan(Struct, frozen=True, kw_only=True):
 class Plan(Struct, frozen=True, kw_only=True):
     basis: str  # a digest of the rules and of the site's own signals
     nodes: tuple[NodePlan, ...]
-    each_poll: tuple[str, ...]
-    each_minute: tuple[str, ...]
+    each_poll: tuple[str, ...]  # the series' other resources are read once a minute
     versions: dict[str, str]  # firmware, by the URL that tells it
     incomplete: bool  # a node was off, or a resource could not be read
 

@@ -1,7 +1,6 @@
 """Keeps a BMC's plan, and decides when to discover it again."""
 
 import logging
-import time
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -48,9 +47,8 @@ class Planner:
         if self.plan and (self._due is None or 0 < self._due - self._clock.now() <= DAY):
             return
         self._crawl = self._crawl or Crawl(self._client)
-        self._crawl.deadline = time.monotonic() + seconds
         try:
-            found = discover(self._crawl, self._overrides).plan
+            found = self._crawl.run(lambda crawl: discover(crawl, self._overrides).plan, seconds)
         except Unfinished:
             return
         old, void = self.plan, self._void

@@ -17,7 +17,7 @@ from rackwatch.plugins.redfish.health import (
 )
 from rackwatch.plugins.redfish.plan import NodePlan, Plan, Snapshot
 from rackwatch.plugins.redfish.planner import Planner
-from rackwatch.plugins.redfish.rota import Rota
+from rackwatch.plugins.redfish.rota import Errand, Rota
 from rackwatch.plugins.source import Gap, Rack, Reading
 
 SYSTEM_EVERY_S = 2 * MINUTE  # and at once when the readings hint at a change of power state
@@ -41,11 +41,14 @@ class Poll:
         self._planner = planner
         self._parts = parts
         self._clock = rack.clock
-        used = {p.url for node in nodes.values() for it in node.series.values() for p in it.points}
-        self._each_poll = [url for url in plan.each_poll if url in used]
-        each_minute = [url for url in plan.each_minute if url in used]
-        self._rota = Rota(self._periods(each_minute), rack.agent.sample_interval_s, rack.clock)
-        self._rota.hasten(*plan.versions, *each_minute)
+        sources = [
+            tuple(dict.fromkeys(point.url for point in series.points))
+            for node in nodes.values()
+            for series in node.series.values()
+        ]
+        self._each_poll = [url for url in plan.each_poll if any(url in urls for urls in sources)]
+        self._rota = Rota(self._periods(sources), rack.agent.sample_interval_s, rack.clock)
+        self._rota.hasten(*plan.versions, *(urls[0] for urls in sources))
         self._on: dict[str, bool | None] = {}
         self._power_w: dict[str, float] = {}
         self._heard: dict[str, int] = {}
@@ -70,15 +73,14 @@ class Poll:
             self._report(name, node, snapshot, reading)
         return reading
 
-    def _periods(self, each_minute: list[str]) -> dict[str, int]:
-        periods = dict.fromkeys(each_minute, MINUTE)
+    def _periods(self, sources: list[Errand]) -> dict[Errand, int]:
+        periods = dict.fromkeys(sources, MINUTE)
         for node in self._nodes.values():
-            periods.setdefault(node.system, SYSTEM_EVERY_S)
+            periods.setdefault((node.system,), SYSTEM_EVERY_S)
             for url in (node.manager, *node.parts, *(it.points[0].url for it in node.awaited)):
-                periods.setdefault(url, PARTS_EVERY_S)
-        return {
-            url: period for url, period in periods.items() if url and url not in self._each_poll
-        }
+                periods.setdefault((url,), PARTS_EVERY_S)
+        polled = {"", *self._each_poll}
+        return {urls: period for urls, period in periods.items() if not polled.issuperset(urls)}
 
     def _fetch(self, urls: Iterable[str], bodies: dict[str, Json]) -> None:
         """One bad resource costs only its own readings. Three in a row end the poll."""

@@ -15,11 +15,16 @@ from rackwatch.plugins.redfish.survey import Inventory, Sighting
 
 def probe_service(client: Client, resource: str, overrides: Overrides) -> Findings:
     """`resource` narrows it to one System, PDU or Sensor."""
-    crawl = Crawl(client)
+    return Crawl(client).run(lambda crawl: _findings(crawl, resource, overrides))
+
+
+def _findings(crawl: Crawl, resource: str, overrides: Overrides) -> Findings:
     found = Findings()
-    if not resource or "/Systems/" not in resource:
+    if "/Systems/" not in resource:
         found.pdus = [_pdu(unit, crawl) for unit in find_units(crawl, resource)]
-    if not found.pdus or (not resource and "Systems" in crawl.root()):
+    root = crawl.root()
+    is_pdu = found.pdus if resource else "PowerEquipment" in root and "Systems" not in root
+    if not is_pdu:
         plan, inventories, mappings = discover(crawl, overrides)
         found.requests_per_poll = len(plan.each_poll)
         found.nodes = [

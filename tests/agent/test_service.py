@@ -115,7 +115,9 @@ def test_a_wrong_password_and_a_roll_out_of_certificates_are_one_alert_each(tmp_
             site.start_agent(rack)
 
         def about(word):
-            return [it for it in site.alerts() if word in it.summary and it.nodes == nodes]
+            return [
+                it for it in site.alerts() if word in it.summary and set(it.nodes) == set(nodes)
+            ]
 
         site.wait_for(lambda: about("password"))
         (tmp_path / "password").write_text("right")

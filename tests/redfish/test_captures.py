@@ -82,17 +82,23 @@ def test_probe_and_agent_read_what_is_expected(name, tmp_path):
     with sushy(folder) as url:
         found = probe(url)
         names = [f"n{number}" for number in range(len(found["nodes"]))]
-        (bmc,) = devices_of(
-            make_rack(tmp_path, {"sample_interval_s": 60}, nodes=",".join(names), bmc=url)
-        )
-        reading = bmc.read()
+        rack = make_rack(tmp_path, {"sample_interval_s": 30}, nodes=",".join(names), bmc=url)
+        (bmc,) = devices_of(rack)
+        while bmc.read().pending:
+            pass
+        later_minute = {node_name: {} for node_name in names}
+        for _ in range(2):
+            rack.clock.advance(30)
+            reading = bmc.read()
+            for node_name, signals in reading.signals.items():
+                later_minute[node_name] |= signals
     if "nodes" in expected:
         assert [node["id"] for node in found["nodes"]] == list(expected["nodes"])
     wanted = expected.get("nodes", {"only": expected}).values()
     for node_name, node, its in zip(names, found["nodes"], wanted, strict=True):
         assert_matches(node["signals"], its)
         assert node["sources"].keys() == node["signals"].keys()
-        assert reading.signals[node_name] == node["signals"] | node["status"]
+        assert later_minute[node_name] == node["signals"] | node["status"]
         health = expected["system_health"][node["id"]]
         assert node["status"]["power_on"] == (health["power_state"] == "On")
         assert reading.failed_parts[node_name] == ()

@@ -96,7 +96,7 @@ def test_any_damage_to_a_service_gives_a_plan_and_plausible_values(data):
         spot = spots[data.draw(st.integers(0, len(spots) - 1))]
         keys = [*spot, *FIELDS.split()[:20:3]] if isinstance(spot, dict) else range(len(spot))
         spot[data.draw(st.sampled_from(keys))] = data.draw(junk)
-    plan = discover(Crawl(TreeClient(tree)), {}).plan
+    plan = Crawl(TreeClient(tree)).run(lambda crawl: discover(crawl, {}).plan)
     assert msgspec.json.decode(msgspec.json.encode(plan), type=Plan) == plan
     found = probe_service(TreeClient(tree), "", {})
     assert "\\u001b" not in msgspec.json.encode(found).decode()
