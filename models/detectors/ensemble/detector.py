@@ -64,6 +64,10 @@ class _EnsembleScorer(Scorer):
         self._models = [_Model(*fields) for fields in zip(*columns, strict=True)]
         self.chunk = max(256, (1 << 15) // len(self.signals))
 
+    def score_pairs(self, panel: Panel, steps: Indices, rows: Indices) -> Floats:
+        order = np.lexsort((steps, rows))  # one node's steps share most of their residuals
+        return super().score_pairs(panel, steps[order], rows[order])[np.argsort(order)]
+
     def score_at(self, panel: Panel, steps: Indices, rows: Indices) -> Floats:
         slots = self._slots.of(panel, rows)
         scores = np.empty(len(rows), np.float32)
