@@ -5,12 +5,8 @@ from typing import Any
 from rackwatch.controller.local_socket import ControllerDown, send_request
 from rackwatch.core.config.site import Config
 
-__all__ = ["ControllerDown", "ask", "ask_within"]
+__all__ = ["ControllerDown", "ask"]
 
 
 def ask(config: Config, name: str, /, **arguments: Any) -> Any:
     return send_request(config, name, arguments)
-
-
-def ask_within(timeout_s: float, config: Config, name: str, arguments: dict[str, Any]) -> Any:
-    return send_request(config, name, arguments, timeout_s)

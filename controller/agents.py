@@ -154,4 +154,4 @@ class Agents:
 def _absence(status: AgentStatus) -> str:
     if status.newest is None:
         return "has never delivered a minute"
-    return f"has delivered no minute in time; its latest is {format_time(status.newest)}"
+    return f"is silent or late (its latest minute is {format_time(status.newest)})"

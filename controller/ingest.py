@@ -152,7 +152,12 @@ class Ingest:
 def _resolved(address: str) -> str:
     """libzmq connects to a host's name, but binds only to an address."""
     host, _, port = address.removeprefix("tcp://").rpartition(":")
-    return address if host[0] in "*[" else f"tcp://{socket.gethostbyname(host)}:{port}"
+    if host[0] in "*[":
+        return address
+    found = socket.gethostbyname(host)
+    # Debian gives a host's own name a loopback address, which no other host's agent can reach.
+    is_own_name = found.startswith("127.") and not host.startswith(("127.", "localhost"))
+    return f"tcp://{'0.0.0.0' if is_own_name else found}:{port}"
 
 
 def _decode(frames: list[zmq.Frame]) -> RackMinute | Heartbeat:

@@ -7,12 +7,12 @@ import click
 import msgspec
 from msgspec import Struct
 
-from rackwatch.cli.client import ControllerDown, ask_within
 from rackwatch.cli.options import config_option, json_option
 from rackwatch.cli.records import with_iso_times
+from rackwatch.controller.local_socket import ControllerDown, send_request
 from rackwatch.controller.paging import outbox, silences
 from rackwatch.controller.store import alerts, maintenance, state
-from rackwatch.controller.store.reading import database_path, reading
+from rackwatch.controller.store.reading import database_bytes, reading
 from rackwatch.controller.store.state import AgentStatus, Status
 from rackwatch.core.config.site import Config
 from rackwatch.core.hostlist import fold
@@ -40,7 +40,7 @@ def command(config: Config, as_json: bool) -> None:
     """Say whether Rackwatch is watching, and what is open. Exit 1 if the controller is down."""
     with reading(config) as conn:
         try:
-            live = msgspec.convert(ask_within(ANSWER_WITHIN_S, config, "status", {}), Status)
+            live = msgspec.convert(send_request(config, "status", {}, ANSWER_WITHIN_S), Status)
         except ControllerDown:
             live = None
         status, overview = live or state.read_status(conn), _overview(conn, config, bool(live))
@@ -65,7 +65,7 @@ def _overview(conn: sqlite3.Connection, config: Config, running: bool) -> Overvi
         observe_only=config.paging.observe_only,
         silences=len(silences.in_force(conn, now)),
         maintenance_windows=len(maintenance.in_force(conn, int(now) + 1)),
-        database_bytes=database_path(config).stat().st_size,
+        database_bytes=database_bytes(conn),
     )
 
 

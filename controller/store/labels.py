@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
-from rackwatch.core.alerts import Label
+from rackwatch.core.alerts import Kind, Label
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -60,4 +60,11 @@ def read_verdicts(conn: sqlite3.Connection, alert_id: str | None = None) -> list
 
 
 def read_labels(conn: sqlite3.Connection, now: int) -> list[Label]:
-    return [Label(v.start, v.end or now, v.scope, v.target, v.kind) for v in read_verdicts(conn)]
+    """For training, to which a verdict on a `monitoring` alert says nothing of the nodes."""
+    rows = conn.execute(
+        "SELECT labels.id FROM labels JOIN alerts ON alerts.id = alert_id WHERE alerts.kind = ?",
+        [Kind.MONITORING],
+    )
+    of_monitoring = {verdict_id for (verdict_id,) in rows}
+    verdicts = (verdict for verdict in read_verdicts(conn) if verdict.id not in of_monitoring)
+    return [Label(v.start, v.end or now, v.scope, v.target, v.kind) for v in verdicts]

@@ -45,6 +45,11 @@ def connect_read_only(config: Config) -> sqlite3.Connection:
     return conn
 
 
+def database_bytes(conn: sqlite3.Connection) -> int:
+    query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+    return int(conn.execute(query).fetchone()[0])
+
+
 def schema_version(conn: sqlite3.Connection, path: Path) -> int:
     version: int = conn.execute("PRAGMA user_version").fetchone()[0]
     if version > SCHEMA_VERSION:

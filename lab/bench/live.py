@@ -103,8 +103,9 @@ class _Bench:
             values[0, minute.signals.index("cpu1_temp_c")] = 99
             self._send(replace(minute, values=values))
         self._site.syslog.settimeout(600)
-        while b"overheat" not in self._site.syslog.recv(2048):
-            pass
+        line = ""
+        while not ("overheat" in line and minute.fleet.nodes[0] in line):
+            line = self._site.syslog.recv(2048).decode()
         return time.monotonic() - self._ended_at
 
     def restart(self) -> Iterator[tuple[str, str]]:

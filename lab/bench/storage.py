@@ -9,10 +9,10 @@ from time import process_time
 import numpy as np
 from sqlite_utils import Database
 
+from rackwatch.controller.history import StoredHistory
 from rackwatch.controller.store import telemetry
 from rackwatch.controller.store.database import writing
 from rackwatch.controller.store.reading import database_path
-from rackwatch.core.config.site import Config
 from rackwatch.core.times import DAY
 from rackwatch.lab.feeder import rack_minutes
 from rackwatch.lab.recording.writer import write_recording
@@ -76,8 +76,13 @@ def _commands(folder: Path, simulation: Simulation) -> Iterator[tuple[str, str]]
             ("restore", "backup.tar"),
         ):
             yield command, f"{site.cpu_s(command, folder / path):.1f} s of CPU"
-        figure = f"{_file_bytes(site.config) / node_minutes:.1f} bytes a node-minute"
-        yield "the whole database after import, jobs included", figure
+        size = database_path(site.config).stat().st_size
+        figure = f"{size / node_minutes:.1f} bytes a node-minute"
+        yield f"the whole database, with jobs and {len(simulation.signals)} signals", figure
+        began = process_time()
+        history = StoredHistory(site.config, simulation.start, simulation.end)
+        read = sum(len(minute.values) for minute in history.minutes(history.start, history.end + 1))
+        yield "reading it to train", f"{1e6 * (process_time() - began) / read:.1f} us a node-minute"
 
 
 def _used_bytes(db: Database) -> int:
@@ -86,7 +91,3 @@ def _used_bytes(db: Database) -> int:
         for name in ("page_count", "freelist_count", "page_size")
     )
     return (pages - free) * size
-
-
-def _file_bytes(config: Config) -> int:
-    return database_path(config).stat().st_size

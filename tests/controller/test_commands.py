@@ -93,6 +93,13 @@ def test_labels_are_recorded_replaced_and_given_to_training(site, alert):
     assert "--start" in refusal(site, "label", "c01", "missed")
 
 
+def test_a_verdict_on_a_monitoring_alert_is_not_given_to_training(site):
+    site.play(6, racks=["r01"])
+    site.ask("label", verdict="false", alert_id=site.alerts()[0].id)
+    with reading(site.config) as conn:
+        assert read_labels(conn, site.minute) == []
+
+
 def test_a_bad_request_is_answered_and_stops_nothing(site):
     with pytest.raises(InputError, match="verdict"):
         site.ask("label", verdict=7)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from support.site import START, DrivenSite
 
-from rackwatch.controller.ingest import _flaw
+from rackwatch.controller.ingest import _flaw, _resolved
 from rackwatch.core import wire
 from rackwatch.core.wire import Heartbeat, RackMinute, Receipt, WireError
 from rackwatch.lab.feeder import Feeder
@@ -110,6 +110,13 @@ def test_a_key_among_systemds_credentials_comes_first(tmp_path, monkeypatch):
         monkeypatch.setenv("CREDENTIALS_DIRECTORY", str(tmp_path))
         assert curve.agent_keys(site.config, "r01") == keys
         assert curve.make_keys(site.config) == []
+
+
+def test_only_a_host_that_others_can_name_is_listened_on_beyond_loopback(monkeypatch):
+    hosts = {"head": "127.0.1.1", "head-bmc-net": "192.0.2.7", "localhost": "127.0.0.1"}
+    monkeypatch.setattr("socket.gethostbyname", lambda name: hosts.get(name, name))
+    bound = [_resolved(f"tcp://{host}:7470")[6:-5] for host in (*hosts, "127.0.0.1", "[::1]")]
+    assert bound == ["0.0.0.0", "192.0.2.7", "127.0.0.1", "127.0.0.1", "[::1]"]
 
 
 VALID = RackMinute(rack="r", time=60, nodes=("a", "b"), signals=("power_w",), statistics=bytes(32))
