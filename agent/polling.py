@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 RACK_SILENT_AFTER_S = 5 * MINUTE
 DEVICE_SILENT_AFTER_S = 10 * MINUTE
 MAX_BLIND_SPOTS = 16
+LONGEST_STEP_S = 0.5
 
 
 class Poller(threading.Thread):
@@ -44,6 +45,7 @@ class Poller(threading.Thread):
     def run(self) -> None:
         while self._predecessors:
             self._predecessors.pop().join()  # it still holds the device's one session
+        self.stopping.wait(self._clock.real_seconds(self._offset_s))
         failures = 0
         while not self.stopping.is_set():
             failures = 0 if self._poll() else failures + 1
@@ -90,8 +92,9 @@ class Polling:
     ) -> None:
         self._rack = rack
         before = previous._pollers if previous else []
-        # Spread over the first third of the interval, so that a poll ends in its own minute.
-        step_s = rack.agent.sample_interval_s / 3 / (len(devices) + 1)
+        # Devices take turns, which bounds memory, and early, so that a poll ends in its minute.
+        spread_s = min(rack.agent.sample_interval_s * 2 / 3, MINUTE / 3)
+        step_s = min(spread_s / (len(devices) + 1), LONGEST_STEP_S)
         self._pollers: list[Poller] = [
             Poller(
                 device,

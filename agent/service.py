@@ -1,5 +1,6 @@
 """The agent's loop: close each minute, spool it, and keep the uplink going."""
 
+import ctypes
 import logging
 import signal
 import time
@@ -25,9 +26,12 @@ WATCHDOG_EVERY_S = 1
 LOG_OUT_WAIT_S = 5
 CLOCK_JUMP_S = 30
 
+_M_ARENA_MAX = -8
+
 
 class Agent:
     def __init__(self, config_path: Path, rack: str) -> None:
+        _share_one_heap()
         self._config_path = config_path
         config = load_config(config_path)
         self._rack = rack_named(config, rack)
@@ -123,3 +127,9 @@ class Agent:
 
 def _caps(settings: AgentConfig) -> tuple[int, int]:
     return max(round(settings.spool_days * DAY / MINUTE), 1), round(settings.spool_max_mb * 1e6)
+
+
+def _share_one_heap() -> None:
+    """glibc gives threads up to eight heaps for each core, and ours only ever run one at a time."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)

@@ -79,14 +79,18 @@ class Source(Protocol):
 def read_secret(path: Path) -> str:
     """Read at each use, so that a changed secret takes effect without a restart."""
     try:
-        return path.read_text(encoding="utf-8-sig").rstrip("\r\n")
-    except (OSError, UnicodeDecodeError) as error:
-        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
-        raise Blind(
-            "secret-file",
-            f"The agent cannot read {path}: {cause}.",
-            "Put the secret there, readable by the agent's user.",
-        ) from None
+        if secret := path.read_text(encoding="utf-8-sig").rstrip("\r\n"):
+            return secret
+        cause = "it is empty"
+    except OSError as error:
+        cause = str(error.strerror)
+    except UnicodeDecodeError:
+        cause = "it is not UTF-8 text"
+    raise Blind(
+        "secret-file",
+        f"The agent cannot read {path}: {cause}.",
+        "Put the secret there, readable by the agent's user.",
+    )
 
 
 def check_outlets(feed: str, mapped: set[str], metered: Iterable[str]) -> None:

@@ -40,7 +40,7 @@ class EmulatedRack:
         self.change_certificate()
 
     def change_certificate(self) -> None:
-        self._listener.context = server_context(self.ca_file)
+        self.tls = self._listener.context = server_context(self.ca_file)
         self._listener.hang_up()
 
     def __enter__(self) -> Self:

@@ -208,7 +208,10 @@ def _rank(family: Family, rivals: list[Family], thrifty: bool) -> tuple[float, .
 
 
 def _is_contradicted(family: Family, rivals: list[Family]) -> bool:
-    """Thermal is deprecated, and some firmware no longer keeps it up to date."""
+    """Thermal is deprecated, and some firmware no longer keeps it up to date.
+
+    Only a reading that is too low is given up, since that is the one that can hide a fault.
+    """
     if family.origin != "legacy" or family.signal.unit != "Cel":
         return False
     direct = {
@@ -219,7 +222,7 @@ def _is_contradicted(family: Family, rivals: list[Family]) -> bool:
     }
     return all(
         it.sensor.name in direct
-        and abs(direct[it.sensor.name] - (it.sensor.value or 0)) > CONTRADICTION_C
+        and direct[it.sensor.name] - (it.sensor.value or 0) > CONTRADICTION_C
         for it in family.sightings
     )
 

@@ -2,6 +2,7 @@
 
 import logging
 import socket
+import ssl
 import time
 from contextlib import suppress
 
@@ -210,3 +211,20 @@ def test_retry_after_is_obeyed(bench):
     assert bench.gets() == heard + 1
     bench.service.canned = None
     assert bench.signals(after_s=60)["power_w"] == 300
+
+
+@pytest.mark.parametrize("content", [b"", b"\n", PASSWORD.encode("utf-16")])
+def test_an_unusable_password_file_costs_no_login(guarded, content):
+    (guarded.folder / "password").write_bytes(content)
+    assert (blind_key(guarded), guarded.service.credentials_seen) == ("secret-file", 0)
+
+
+@pytest.mark.filterwarnings("ignore:ssl.TLSVersion")
+def test_old_tls_only_on_request(bench):
+    bench.rack.tls.set_ciphers("DEFAULT:@SECLEVEL=0")
+    bench.rack.tls.minimum_version = bench.rack.tls.maximum_version = ssl.TLSVersion.TLSv1
+    bench.start(old_ciphers="c2")
+    with pytest.raises(Gap, match="old_ciphers"):
+        bench.read()
+    bench.start(old_ciphers="c[1-2]")
+    assert bench.signals()["power_w"] == 300
