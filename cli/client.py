@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from rackwatch.controller.local_socket import ControllerDown, send_request
+from rackwatch.controller.local_socket import send_request
 from rackwatch.core.config.site import Config
-
-__all__ = ["ControllerDown", "ask"]
 
 
 def ask(config: Config, name: str, /, **arguments: Any) -> Any:

@@ -68,7 +68,9 @@ def test_a_hundred_kills_lose_and_double_no_acknowledged_minute_and_no_alert(tmp
     chance, spooled = random.Random(7), set()
     racks, quick = {"r01": "c[01-04]", "r02": "x01"}, {"recovery_minutes": 2}
     with (
-        emulated_site(tmp_path, racks, speed=120, detection=quick) as site,
+        emulated_site(
+            tmp_path, racks, speed=120, detection=quick, paging={"max_pages": 1000}
+        ) as site,
         Feeder(site.config) as feeder,
     ):
         site.start_controller()
