@@ -37,7 +37,7 @@ FROZEN = Check("frozen", Kind.STUCK_SENSOR, "I", 30, 2, standing=True)
 HARD_LIMIT = Check("hard_limit", Kind.OVERHEAT, "I", 1, 2, hard=True, taints=True)
 FAILED_PART = Check("failed_part", Kind.HARDWARE_HEALTH, "I", 1, 2, hard=True)
 POWER_LOSS = Check("power_loss", Kind.HARDWARE_HEALTH, "I", 5, 2, hard=True)
-MEMORY = Check("memory", Kind.MEMORY_LEAK, "I", 30, 3, of_job=True)
+MEMORY = Check("memory", Kind.MEMORY_LEAK, "I", 80, 3, of_job=True)
 STRANGE = Check("strange", Kind.UNEXPLAINED, "I", 120, 6, of_job=True)
 
 PEERS = Check("peers", Kind.PEER_DIVERGENCE, "II", 16, 4, of_job=True, taints=True)

@@ -69,7 +69,11 @@ class Phases:
             *self.limits.check(frame, allocation),
             check_dropouts(frame, self.audit, self._unwatched, self._settings),
             *self._flatlines.check(frame, self.audit, channels, segments, baselines),
-            *self._memory.check(frame, allocation.in_service, segments.age_min),
+            *self._memory.check(
+                frame,
+                allocation.in_service | allocation.no_scheduler,
+                segments.age_min * allocation.in_service,
+            ),
             *self.screening.check(frame, self._bundle.screens),
             *self._peers.check(frame, channels, allocation, segments, healthy),
             *self.archetypes.check(frame, self._bundle.archetypes, allocation, segments),

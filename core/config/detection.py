@@ -30,7 +30,7 @@ class DetectionConfig(Section):
     ] = 45
     dropout_minutes: Annotated[
         float, _positive("Shorter gaps are ordinary: BMCs go away for minutes, and nodes reboot.")
-    ] = 20
+    ] = 30
     stuck_minutes: Annotated[
         float, _positive("Quantised readings repeat by chance for shorter than this.")
     ] = 45

@@ -21,6 +21,10 @@ from rackwatch.models.arrays import Array
 from rackwatch.models.minute import Minute
 
 _CHUNK_CELLS = 200_000  # node-steps fetched at once
+# Where no column gives Slurm's state, these types, or else names, mark nodes that it does not know.
+_SERVICE = re.compile(
+    r"login|head|front|admin|mgmt|manage|service|stor|nfs|oss|mds|dtn|gateway", re.I
+)
 # Slurm's words and ours, most telling first.
 _STATES = {
     "down|fail|no.?resp": NodeState.DOWN,
@@ -50,6 +54,15 @@ class Recording:
         )
         self._jobs = JobTimeline(context.read_jobs(connection, jobs) if jobs else ())
         self._has_jobs = jobs is not None
+        self._usual_states = np.array(
+            [
+                NodeState.UNKNOWN
+                if not jobs or _SERVICE.match(kind or node)
+                else NodeState.IN_SERVICE
+                for node, kind in zip(self.fleet.nodes, self.fleet.types, strict=True)
+            ],
+            np.int8,
+        )
         self._windows = context.read_maintenance(connection, maintenance) if maintenance else []
         self._pdus = PduTable(connection, pdus, self.fleet, self._grid) if pdus else None
         self._blind_spots = _read_blind_spots(Table(connection, blind, ["time"])) if blind else {}
@@ -95,9 +108,8 @@ class Recording:
                 )
 
     def _states(self, codes: Array | None, shape: tuple[int, ...]) -> Array:
-        usual = NodeState.IN_SERVICE if self._has_jobs else NodeState.UNKNOWN
         if codes is None or not self._has_jobs:
-            return np.full(shape, usual, np.int8)
+            return np.broadcast_to(self._usual_states, shape)
         words = self._telemetry.words["slurm_state"]
         states: Array = np.array([*map(_state, words), NodeState.UNKNOWN], np.int8)[codes]
         return states

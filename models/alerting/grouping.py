@@ -46,7 +46,8 @@ def same_fault(episode: Episode, other: Episode, time: int) -> bool:
     if other.check.standing or not other.active(time):
         return other.check.kind is episode.check.kind
     together = abs(episode.start - other.start) <= _TOGETHER_S
-    return together or explains(other.check.kind, episode.check.kind)
+    found_late = episode.start <= other.start and explains(episode.check.kind, other.check.kind)
+    return together or found_late or explains(other.check.kind, episode.check.kind)
 
 
 def crowd(episode: Episode, episodes: Episodes, phases: Phases) -> list[Episode]:

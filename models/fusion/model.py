@@ -34,7 +34,7 @@ FEATURES = {
 
 # A site's history is too short to prove a rare false page impossible, so no model may page on less
 # evidence than this: for CANDIDATE, CONFIRMED and CRITICAL.
-LEAST_EVIDENCE = np.array([0.5, 0.9, 1.5])
+LEAST_EVIDENCE = np.array([0.55, 0.9, 1.5])
 OVERWHELMING = 2.5  # a mean score from which full evidence is enough for CRITICAL
 _TIERS = (None, *Tier)
 

@@ -25,6 +25,8 @@ LIFETIME, SEGMENT = 0, 1
 _TARGETS = np.array([relation.target for relation in RELATIONS.values()])
 _SMOOTHING_MIN = np.array([[relation.smoothing_min] for relation in RELATIONS.values()])
 _COMMON_SHIFTS = np.array([[relation.common_shift] for relation in RELATIONS.values()], np.float32)
+_SLOW = _SMOOTHING_MIN > 10
+_FAN_CREDIT = 0.35
 _SHIFTING = np.flatnonzero(_COMMON_SHIFTS)
 _TRAITS = [C.POWER, C.CPU_POWER, C.GPU_POWER, C.MEM_POWER, C.OUTLET_POWER, C.GPU_USE, C.CPU_USE]
 _TRAITS += [C.CPU_RISE, C.GPU_RISE, C.LOG_FAN]
@@ -54,6 +56,7 @@ class Baselines:
         self._reach = state.array("reach", 2, models, "node")
         self._edges = state.array("edges", 2, 2, models, "node")  # [ring, view, model]
         self._common = state.array("common", models, "node", fill=0)
+        self._heaviness = state.array("heaviness", models, "node", fill=0)
         self._heavy_w = state.array("heavy_w", "node")
         self._young_min = state.array("young_min", "node", fill=0)
         self._refit_at = state.array("refit_at", fill=0, dtype=np.int64)
@@ -69,12 +72,22 @@ class Baselines:
         self.expected = self._predict(x)
         self.observed = x[_TARGETS]
         raw = self.observed - self.expected
+        # Fans that speed up for a hot GPU cool the others, and would hide it in the mean.
+        raw[Model.GPU] += (
+            _FAN_CREDIT * self.expected[Model.GPU] * np.fmin(np.fmax(raw[Model.FAN], 0), 0.3)
+        )
+        self.novelty = self._novelty(x)
         if frame.slow_span_min:
             self._note_start(segments)
             self._note_common(raw)
         self._at_start[..., segments.began] = self.residuals[SEGMENT][:, segments.began] = np.nan
         now = np.stack([raw - self._common, raw - self._at_start[0] - self._common])
-        follow(self.residuals, now, smoothing(frame.span_min, _SMOOTHING_MIN))
+        # A long average starts from zero, and takes in little of what the model cannot judge.
+        np.copyto(
+            self.residuals, 0, where=_SLOW & (self.residuals != self.residuals) & (now == now)
+        )
+        rates = smoothing(frame.span_min, _SMOOTHING_MIN) / np.where(_SLOW, self.novelty, 1) ** 2
+        follow(self.residuals, now, rates)
         self._present = 0 * now
 
         beyond = np.fmax(np.fmax(self._reach[0] - self.expected, self.expected - self._reach[1]), 0)
@@ -83,10 +96,13 @@ class Baselines:
         )
         moved = abs(self.expected - self._at_start[1]) * _EXTRAPOLATION
         self.doubt = np.stack([unproven, moved])
-        self.novelty = self._novelty(x)
         self._widening = np.stack([self.novelty, self.novelty])
         self._widening[LIFETIME] *= np.where(_BY_JOB & self._heavy, self._inexperience, 1)
-        self.edges = np.where(self._heavy, self._edges[1], self._edges[0]) + self._present
+        # An average still holds the last job's residuals, so it keeps that job's wider edge too.
+        follow(self._heaviness, self._heavy.astype(np.float32), rates)
+        light, heavy = self._edges
+        self.edges = light + (heavy - light) * self._heaviness
+        self.edges = np.fmax(self.edges, np.where(self._heavy, heavy, light)) + self._present
         # A job that has changed its ways is as free as a new one.
         self.edges[SEGMENT] += (
             np.fmax(self.edges[LIFETIME] - self.edges[SEGMENT], 0) * segments.change
@@ -153,7 +169,7 @@ class Baselines:
         x = self.samples.values[: len(C)]
         counts = np.count_nonzero(x == x, axis=1)
         has = counts * 2 > counts[C.ONE]
-        has[C.IDLE_POWER] = has[C.POWER]
+        has[C.IDLE_POWER], has[C.GPU_GAP] = has[C.POWER], has[C.GPU_RISE]
         traits = (has[_TRAITS] << np.arange(len(_TRAITS))[:, None]).sum(0)
         hardware = codes(self._layout.fleet.cpus)[0] * self._layout.size + self._layout.type_of
         self.group[:], size = codes(hardware << len(_TRAITS) | traits)

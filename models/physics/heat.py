@@ -19,6 +19,7 @@ from rackwatch.models.state import State
 
 _AIR_EXPONENT = 0.6  # a heat sink's resistance goes as air speed to about minus this power
 _CORROBORATION = 1.3
+_SLOW_SHARE = 0.5  # of the floor, for heat that lasts many hours
 _FAN_MEMORY_MIN = 720
 
 
@@ -66,15 +67,25 @@ class Heat:
         count = parts.stop - parts.start
         lifted = baselines.scores(model, floor / count, slack) * _CORROBORATION
         alone = np.minimum(baselines.scores(hottest, 1.3 * floor, slack), lifted)
-        scores = np.concatenate(
-            [baselines.scores(model, floor / count**0.5 if count > 2 else floor, slack), alone]
-        )
+        views = {
+            model: baselines.scores(model, floor / count**0.5 if count > 2 else floor, slack),
+            hottest: alone,
+        }
+        if model is Model.CPU:
+            slow = baselines.scores(Model.SLOW_CPU, _SLOW_SHARE * floor, slack / 2)
+            views[Model.SLOW_CPU] = slow[:1]
+        else:  # one GPU leaves the other working ones, and it is the one that moved
+            risen = baselines.residuals[:, hottest] / floor
+            views[Model.GPU_GAP] = np.minimum(
+                baselines.scores(Model.GPU_GAP, floor), np.fmax(*risen)
+            )
+        scores = np.concatenate(list(views.values()))
 
         def read(row: int) -> Reading:
             part = parts.start + int(np.argmax(np.nan_to_num(frame.values[parts, row])))
             which, view = divmod(int(np.nanargmax(scores[:, row])), 2)
             observed = frame.values[part, row]
-            excess = baselines.residuals[view, model + which, row]
+            excess = baselines.residuals[view, list(views)[which], row]
             return Reading(self._layout.signals[part], observed, observed - excess)
 
         span = frame.span_min if check is checks.GPU_HEAT else frame.slow_span_min
@@ -83,10 +94,10 @@ class Heat:
     def _inlet(self, frame: Frame, channels: Channels, baselines: Baselines) -> Finding:
         def read(row: int) -> Reading:
             inlet = channels.values[C.INLET, row]
-            excess = baselines.residuals[LIFETIME, Model.INLET, row]
+            excess = np.fmax(*baselines.residuals[:, Model.INLET, row])
             return Reading(signals.INLET, inlet, inlet - excess)
 
-        scores = baselines.scores(Model.INLET, self._settings.inlet_floor_c)[LIFETIME]
+        scores = np.fmax(*baselines.scores(Model.INLET, self._settings.inlet_floor_c))
         return Finding(checks.INLET, scores, read, frame.span_min)
 
     def _fans(

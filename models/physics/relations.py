@@ -16,6 +16,8 @@ class Model(IntEnum):
     GPU = 6
     TOP_GPU = 7
     FAN = 8
+    GPU_GAP = 9
+    SLOW_CPU = 10
 
 
 Choice = tuple[tuple[Channel, ...], ...]  # the first set that a node has is used
@@ -50,7 +52,7 @@ RELATIONS = {
     # Where parts are not metered, their temperatures witness the work that load does not show.
     Model.POWER: Relation(
         C.POWER,
-        ((C.CPU_POWER,), (*_CPU_USE, C.CPU_RISE), (C.CPU_RISE,), _CPU_USE),
+        ((C.CPU_POWER,), (*_CPU_USE, C.CPU_RISE, C.SURGE), (C.CPU_RISE, C.SURGE), _CPU_USE),
         (
             ((C.GPU_POWER,), (C.GPU_USE, C.GPU_RISE), (C.GPU_RISE,), (C.GPU_USE,)),
             ((C.MEM_POWER,),),
@@ -65,6 +67,9 @@ RELATIONS = {
     Model.GPU: Relation(C.GPU_RISE, _GPU_HEAT, (), 2, 5),
     Model.TOP_GPU: Relation(C.TOP_GPU_RISE, _GPU_HEAT, (), 2, 5),
     Model.FAN: Relation(C.LOG_FAN, (_POWER, (C.TOP_CPU_RISE,), ()), (), 0.1, 0.5),
+    Model.GPU_GAP: Relation(C.GPU_GAP, ((),), (), 2),
+    # Averaged over several jobs, a drift of a degree or two stands out.
+    Model.SLOW_CPU: Relation(C.CPU_RISE, _CPU_HEAT, (_GPU_SHARE,), 240, 5),
 }
 
 

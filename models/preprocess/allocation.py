@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rackwatch.core.jobs import Job, NodeState
+from rackwatch.core.signals import CPU_LOAD, CPU_UTIL
 from rackwatch.models.arrays import Array, group_quantile
 from rackwatch.models.preprocess.frame import Frame
 from rackwatch.models.preprocess.layout import Layout
@@ -13,6 +14,7 @@ from rackwatch.models.state import State
 
 MAJORITY = 3  # of fewer nodes, a median cannot tell which one left
 _LOAD_LAG_MIN = 8  # a load average remembers a job for about this long
+_AT_WORK, _OFTEN = 0.03, 0.25  # a share of its CPUs, and of its time
 _WIND_DOWN_S = 300  # epilogs and cooling down
 
 
@@ -34,6 +36,8 @@ class Allocation:
         self._largest = state.array("largest_job", "node", fill=0, of_regime=False)
         self._busy_at = state.array("busy_at", "node", fill=0, dtype=np.int64, of_regime=False)
         self.recent_share = state.array("recent_share", "node", fill=1, of_regime=False)
+        self._scheduled = state.array("scheduled", fill=0, dtype=bool)
+        self._jobless_min = state.array("jobless_min", 2, "node", fill=0, of_regime=False)
         self._placements: dict[Job, Array] = {}
         self._jobs: tuple[Job, ...] | None = None
 
@@ -42,6 +46,9 @@ class Allocation:
         if minute.jobs is not self._jobs:
             self._index(minute.jobs)
         self.in_service = (minute.states == NodeState.IN_SERVICE.value) & frame.awake
+        self._scheduled |= self.in_service.any()
+        self.no_scheduler = ~self._scheduled & frame.awake
+        self.in_service &= ~self._serves(frame)
         self._busy_at[self._touched | ~self.in_service] = frame.time
         self.busy = self.in_service & (self.job_count > 0)
         self.idle = self._busy_at <= frame.time - _WIND_DOWN_S
@@ -62,6 +69,17 @@ class Allocation:
         shared = np.where(counts >= MAJORITY, shared.clip(0), 0)[self.main_job]
         beyond: Array = scores - shared * (self.main_width >= MAJORITY)
         return beyond
+
+    def _serves(self, frame: Frame) -> Array:
+        """Login and storage nodes that a recording does not mark: never a job, yet often at work."""
+        seen, working = self._jobless_min
+        if frame.slow_span_min:
+            use = np.fmax(frame.signal(CPU_UTIL) / 100, frame.signal(CPU_LOAD) / self.cpus)
+            seen += frame.slow_span_min * (use == use)
+            working += frame.slow_span_min * (use > _AT_WORK)
+        working[self._touched] = -np.inf
+        serves: Array = working > _OFTEN * seen
+        return serves
 
     def _index(self, jobs: tuple[Job, ...]) -> None:
         size = self._layout.size

@@ -27,6 +27,8 @@ class Channel(IntEnum):
     GPU_POWER_SOAK = auto()
     GPU_USE_SOAK = auto()
     LOG_POWER = auto()
+    SURGE = auto()  # power that temperatures have not yet felt
+    SWING = auto()  # how restless power is, as a share of it
     MEM_POWER = auto()
     OUTLET_POWER = auto()
     CPU_USE = auto()  # 0 to 1, from utilisation or else from load
@@ -38,6 +40,7 @@ class Channel(IntEnum):
     TOP_CPU_RISE = auto()  # and for the hottest
     GPU_RISE = auto()
     TOP_GPU_RISE = auto()
+    GPU_GAP = auto()  # the hottest over the next, while both are working
     LOG_FAN = auto()
     FAN_EFFORT = auto()  # speed cubed, which a fan's power follows
     IDLE_POWER = auto()  # power, only while the node is idle
@@ -57,6 +60,7 @@ _DIRECT = {
 _LAGS_MIN = np.array([2.0, 8.0])[:, None, None]
 _USUAL_INLET_C = 22  # stands in on a site with no inlet sensor; baselines absorb the error
 _OFFSET_MEMORY_MIN = 1440
+_WORKING_RISE_C, _LOPSIDED = 20, 0.45  # a GPU that is cooler, or further behind, may be idle
 _QUORUM = 3  # a median of fewer nodes follows one node's fault
 
 
@@ -83,6 +87,8 @@ class Channels:
         follow(self._lagged, drives, smoothing(frame.span_min, _LAGS_MIN))
         x[C.POWER_LAG : C.LOG_POWER] = (self._lagged + 0 * drives).reshape(8, -1)
         x[C.LOG_POWER] = np.log(x[C.POWER_LAG])
+        x[C.SURGE] = x[C.POWER] - x[C.POWER_LAG]
+        x[C.SWING] = abs(x[C.POWER] / x[C.POWER_SOAK] - 1)
         x[C.IDLE_POWER] = np.where(allocation.idle, x[C.POWER], np.nan)
 
         use = values[layout.row[signals.CPU_UTIL]] / 100
@@ -95,10 +101,19 @@ class Channels:
         for parts, rise in ((layout.cpu_temps, C.CPU_RISE), (layout.gpu_temps, C.GPU_RISE)):
             x[rise] = _mean_of_all(values[parts], has[parts]) - self.inlet
             x[rise + 1] = np.fmax.reduce(values[parts], initial=np.nan) - self.inlet + 0 * x[rise]
+        x[C.GPU_GAP] = self._gpu_gap(values[layout.gpu_temps], x[C.TOP_GPU_RISE])
         self.fans = np.where(has[layout.fans], values[layout.fans] / self.full_speed, np.nan)
         speed = np.maximum(_mean_of_all(self.fans, has[layout.fans]), 0.01)
         x[C.LOG_FAN] = np.log(speed)
         x[C.FAN_EFFORT] = speed * speed * speed
+
+    def _gpu_gap(self, temps: Array, top_rise: Array) -> Array | float:
+        if len(temps) < 2:
+            return np.nan
+        top, second = -np.sort(-temps, axis=0)[:2]
+        gap = top - second
+        working = (top_rise - gap > _WORKING_RISE_C) & (gap < _LOPSIDED * top_rise)
+        return np.where(working, gap, np.nan)
 
     def _follow_air(self, frame: Frame, x: Array) -> Array:
         """Split inlets into each rack's common shift and each node's own part; fill the gaps."""

@@ -10,7 +10,7 @@ from rackwatch.models.checks import CERTAIN, Finding, Reading
 from rackwatch.models.preprocess.audit import Audit
 from rackwatch.models.preprocess.frame import Frame
 
-_FEWEST_SAMPLES = 3
+_FEWEST_SAMPLES = 4
 _GAP_MARGIN = 1.5
 
 

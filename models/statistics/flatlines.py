@@ -9,10 +9,10 @@ from rackwatch.core.config.detection import DetectionConfig
 from rackwatch.models import checks
 from rackwatch.models.arrays import Array, group_quantile
 from rackwatch.models.checks import CERTAIN, Check, Finding, Reading
-from rackwatch.models.physics.baselines import Baselines
+from rackwatch.models.physics.baselines import LIFETIME, Baselines
 from rackwatch.models.physics.relations import Model
 from rackwatch.models.preprocess.audit import RECORD_MEMORY_MIN, Audit
-from rackwatch.models.preprocess.channels import Channels
+from rackwatch.models.preprocess.channels import C, Channels
 from rackwatch.models.preprocess.frame import Frame
 from rackwatch.models.preprocess.layout import Layout
 from rackwatch.models.state import State
@@ -106,6 +106,13 @@ class Flatlines:
         self._witnessed[:, audit.flat_min < _WITNESS_MIN / 2] = np.nan
         # One socket may idle while the other works, so the CPUs are contradicted only together.
         swung: Array = (high - low >= 1) & (audit.flat_min >= _WITNESS_MIN)
+        # Power that stays at a job's level, to the watt, after the job has gone.
+        outlived = audit.flat_min[power] >= segments.age_min + _WITNESS_MIN / 2
+        swung[power] |= outlived & (
+            baselines.residuals[LIFETIME, Model.IDLE] + 0 * channels.values[C.IDLE_POWER]
+            > _POWER_SWING * audit.last[power]
+        )
+        swung[power] |= outlived & self.suspect[power]
         swung[layout.cpu_temps] &= (swung | ~audit.fitted)[layout.cpu_temps].all(0)
         return swung
 

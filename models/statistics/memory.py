@@ -16,6 +16,7 @@ from rackwatch.models.state import State
 _SLOTS = 60  # five hours
 _BLOCKS = 5
 _HORIZON_H = 10  # exhaustion that is further off can wait
+_SLOWEST_PCT_H = 2.5  # a nearly full node wanders by less
 _FULL_PCT = 90  # a leak that has filled the node has not recovered
 _START_UP_MIN, _JUMP_PCT = 15, 5
 _PLATEAU_MIN, _PLATEAU_PCT = 120, 2  # a climb that ends flat for so long was page cache
@@ -50,7 +51,7 @@ class MemoryTrend:
             slow, fast = (_even_rate(self._used[-slots:, rows]) for slots in (_SLOTS, _SLOTS // 3))
             rates[rows] = np.fmax(slow, fast * (100 - used[rows] < fast * 1.5))
         hours_left = (100 - used).clip(0) / rates
-        climbing = hours_left < _HORIZON_H
+        climbing = (hours_left < _HORIZON_H) & (rates > _SLOWEST_PCT_H)
         climbing &= ~(used < self._cache_pct(frame, climbing) + _PLATEAU_PCT)
         scores = np.where(climbing, CERTAIN, (used >= _FULL_PCT) * HOLDING) + 0 * used
 

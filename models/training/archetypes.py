@@ -12,7 +12,7 @@ from rackwatch.models.learning.onnx_runtime import Graph
 from rackwatch.models.workload.archetypes import Archetypes
 
 _FEWEST_JOBS = 30  # with fewer, "every known pattern" means nothing
-_FEWEST_PARTS = 3  # power and load alone cannot tell a drift from a phase
+_FEWEST_PARTS = 3
 _MOST_ROWS = 1500
 _SMALLEST_CLUSTER = 10
 _CLUSTER_COUNTS = (4, 8, 12)

@@ -25,6 +25,7 @@ SIGNATURE = {
     C.GPU_POWER: "gpu_power_w",
     C.CPU_USE: "cpu_use",
     C.GPU_USE: "gpu_use",
+    C.SWING: "power_swing",
 }
 _CHANNELS = np.array(list(SIGNATURE))
 _SETTLED_MIN = 30
