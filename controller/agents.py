@@ -23,6 +23,7 @@ class Agents:
         """Keeps `statuses` up to date. They are stored, so a restart ends and repeats no alert."""
         self._statuses = statuses
         self._instances: dict[str, deque[str]] = {}
+        self._sent_all_until: dict[str, int] = {}
         self.configure(config)
         self.listening_since = config.clock.now()
 
@@ -33,10 +34,16 @@ class Agents:
         self._statuses.clear()
         self._statuses.update(kept)
 
+    def listen_anew(self, now: float) -> None:
+        self.listening_since = now
+        self._sent_all_until.clear()
+
     def heard_heartbeat(self, heartbeat: Heartbeat, now: float) -> None:
         status = self._statuses[heartbeat.rack]
         status.heard, status.skew_s = now, round(heartbeat.time - now, 1)
         status.spooled, status.dropped = heartbeat.spooled, heartbeat.dropped
+        if not heartbeat.spooled and status.newest and status.newest <= now:
+            self._sent_all_until[heartbeat.rack] = status.newest
         instances = self._instances.setdefault(heartbeat.rack, deque(maxlen=8))
         if not instances or instances[-1] != heartbeat.instance:
             if heartbeat.instance in instances:  # after a restart the old one never speaks again
@@ -52,7 +59,12 @@ class Agents:
 
     def deadline(self, time: int, arrived: Set[str]) -> float:
         """When the minute closes, even if no more racks deliver it."""
-        missing = [status for rack, status in self._statuses.items() if rack not in arrived]
+        missing = [
+            status
+            for rack, status in self._statuses.items()
+            # An agent that was down has nothing for that time, and waiting would not bring it.
+            if rack not in arrived and self._sent_all_until.get(rack, 0) < time
+        ]
         if not missing:
             return time
         return max(time, self.listening_since) + self._grace(max(map(self._patience, missing)))

@@ -59,7 +59,7 @@ class Closer:
                 "the clock has gone back %s: rebuilding baselines", format_duration(-behind)
             )
             self.scorer.rewind(last_minute(now))
-        self._agents.listening_since = now
+        self._agents.listen_anew(now)
         self.inbox.open_from(last_minute(now) + MINUTE)
 
     def is_due(self, now: float, jobs: JobContext) -> bool:

@@ -40,6 +40,12 @@ class HotAndCold:
             if time.monotonic() >= end:
                 return
 
+    def run_until_scored(self):
+        self.site.wait_for(self.site.answers)
+        self.feeder.resend()
+        goal = self.time
+        self.site.wait_for(lambda: self.run(0.05) or (self.site.status().minute or 0) >= goal)
+
     def minute(self, number):
         minute = self.minutes[number % len(self.minutes)]
         values = minute.values.copy()
@@ -76,7 +82,9 @@ def test_a_hundred_kills_lose_and_double_no_acknowledged_minute_and_no_alert(tmp
         site.start_controller()
         site.start_agent("r02")
         rack = HotAndCold(site, feeder)
-        for victim in chance.sample(VICTIMS, len(VICTIMS)):
+        for number, victim in enumerate(chance.sample(VICTIMS, len(VICTIMS))):
+            if number % 10 == 9:  # on a loaded machine, restarts alone could fill all the time
+                rack.run_until_scored()
             if victim == "trainer":
                 kill_trainer(site, rack, chance.uniform(0, 0.4))
                 continue
@@ -117,4 +125,4 @@ def test_a_hundred_kills_lose_and_double_no_acknowledged_minute_and_no_alert(tmp
         assert {
             lines["recovered", alert.id] for alert in site.alerts(top_level=True, open=False)
         } == {1}
-        print(f"{len(stored)} minutes and {len(unbroken)} alerts came through")
+        print(f"{len(stored)} minutes, {closed} scored, and {len(unbroken)} alerts came through")

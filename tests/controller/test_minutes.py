@@ -9,6 +9,7 @@ from support.site import START, TWO_RACKS, DrivenSite, rack_settings
 
 from rackwatch.controller.history import StoredHistory
 from rackwatch.core.alerts import BlindSpot
+from rackwatch.core.wire import Heartbeat
 
 
 def stored(site, time, as_scored=True):
@@ -47,6 +48,20 @@ def test_a_late_rack_holds_up_no_other_and_its_data_is_kept_but_never_pages(site
     scored, kept = stored(site, START + 120), stored(site, START + 120, as_scored=False)
     assert np.isfinite(scored.values[:4]).all() and np.isnan(scored.values[4:]).all()
     assert kept.values[kept.fleet.row["c05"], kept.signals.index("cpu1_temp_c")] > 100
+
+
+def test_no_minute_waits_for_an_agent_that_has_moved_past_it_with_nothing_spooled(site):
+    site.play()
+    site.set_time(START + 181)
+    site.kill()
+    site.start_controller()
+    for time in (START + 120, START + 180):
+        site.deliver({"r01": site.message("r01", time)})
+    site.feeder.send({"r02": site.message("r02", START + 180)})
+    site.wait_for(site.feeder.settled)
+    assert site.ask("ping") == START + 60
+    site.feeder.send({"r02": Heartbeat(rack="r02", time=site.now, spooled=0)})
+    site.wait_for(lambda: site.ask("ping") == START + 180)
 
 
 def test_a_silent_agent_is_one_alert_that_a_restart_neither_ends_nor_repeats(site):
