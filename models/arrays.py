@@ -12,14 +12,17 @@ _LANE = 1e6  # wider than any reading, so one sort orders by group and then by v
 
 def quantile(values: Array, share: float) -> Array:
     """Along the first axis; NaN where all are missing."""
-    ordered = np.sort(values, axis=0)
-    place = (np.count_nonzero(values == values, axis=0) - 1).clip(0) * share
-    below, above = (
-        np.take_along_axis(ordered, np.asarray(index, np.intp)[None], 0)[0]
-        for index in (np.floor(place), np.ceil(place))
-    )
-    result: Array = below + (above - below) * np.asarray(place % 1, np.float32)
-    return result
+    ordered = np.sort(values, axis=0).reshape(len(values), -1)
+    place = np.maximum(np.add.reduce(ordered == ordered) - 1, 0) * share
+    columns, low = np.arange(ordered.shape[1]), place.astype(np.intp)
+    below, above = ordered[low, columns], ordered[np.ceil(place).astype(np.intp), columns]
+    result: Array = below + (above - below) * (place - low).astype(np.float32)
+    return result.reshape(values.shape[1:])
+
+
+def zero_filled(values: Array) -> Array:
+    filled: Array = np.fmax(values, 0) + np.fmin(values, 0)  # these skip NaN faster than a mask
+    return filled
 
 
 def mean(values: Array) -> Array:
@@ -50,9 +53,8 @@ def group_quantile(
 
 def follow(average: Array, values: Array, rate: Array | float) -> None:
     """Move a running average in place. It starts at the first value, and waits at a missing one."""
-    moved = average + (values - average) * rate
-    np.copyto(moved, values, where=average != average)
-    np.copyto(average, moved, where=values == values)
+    np.copyto(average, values, where=average != average)
+    np.add(average, (values - average) * rate, out=average, where=values == values)
 
 
 def smoothing(span_min: float, time_constant_min: Any) -> Any:

@@ -45,7 +45,7 @@ class Phases:
 
         self.limits = Limits(layout, state, settings)
         self._flatlines = Flatlines(layout, state, settings)
-        self._memory, self.screening = MemoryTrend(state, settings), Screening(layout, state)
+        self._memory, self.screening = MemoryTrend(state, settings), Screening(state, settings)
 
         self.segments, self._peers = Segments(state), Peers(state, settings)
         self.archetypes = ArchetypeCheck(state)

@@ -15,6 +15,9 @@ class DetectionConfig(Section):
     detectors: Annotated[
         tuple[str, ...], Meta(description="Phase I detectors to train and run.")
     ] = ("iforest", "lstm-ae")
+    detector_minutes: Annotated[
+        int, _positive("Minutes between their runs. Each reads the last hour, and they cost most.")
+    ] = 15
     retrain_days: Annotated[
         float, Meta(ge=0, description="Days between trainings once history is long; 0 is never.")
     ] = 7

@@ -45,10 +45,10 @@ class Simulation:
         first, last = (-((self.start - time) // MINUTE) for time in (start, min(end, self.end + 1)))
         span_s = scenario.cadence_min * MINUTE
         jobs_at = self._jobs.cursor(span_s)
-        window = Maintenance(*map(scenario.time, life.maintenance))
+        window = Maintenance(scenario.time(life.maintenance[0]), scenario.time(life.maintenance[1]))
         firmware, updated = {}, -1
         for minute, values, states, pdus in self._rows(max(first, 0), last):
-            if updated != (updated := np.count_nonzero(life.firmware_min <= minute)):
+            if updated != (updated := int((life.firmware_min <= minute).sum())):
                 versions = np.where(life.firmware_min <= minute, "2.0", "1.0").tolist()
                 firmware = dict(zip(self.fleet.nodes, versions, strict=True))
             time = scenario.time(minute)

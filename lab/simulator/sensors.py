@@ -36,7 +36,8 @@ def read_sensors(
     def noisy(values: Array, sigma: float, step: float) -> Array:
         noise = random.standard_normal(values.shape, np.float32)
         noise *= 1 + 4 * (random.random(values.shape, np.float32) < 0.02)  # heavy tails
-        return np.round((values + noise * np.float32(sigma)) / step) * np.float32(step)
+        steps: Array = np.round((values + noise * np.float32(sigma)) / step)
+        return steps * np.float32(step)
 
     gpus = np.where(hardware.has_gpus, 1, np.nan).astype(np.float32)
     bursts = 1 + 0.25 * (random.random(block.use.shape) < 0.01)[..., None]

@@ -3,13 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from rackwatch.models.arrays import zero_filled
 from rackwatch.models.minute import Floats
-
-
-def zero_filled(values: Floats) -> Floats:
-    filled: Floats = np.fmax(values, 0)  # fmax and fmin skip NaN, and are faster than a mask
-    filled += np.fmin(values, 0)
-    return filled
 
 
 def mean_known(values: Floats, axis: int | tuple[int, ...]) -> Floats:

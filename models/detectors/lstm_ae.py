@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from rackwatch.core.times import MINUTE
-from rackwatch.models.detectors.gaps import mean_known, zero_filled
+from rackwatch.models.arrays import zero_filled
+from rackwatch.models.detectors.gaps import mean_known
 from rackwatch.models.detectors.interface import Fitted, Indices, Panel, Scorer
 from rackwatch.models.detectors.sampling import header, learnable, sample_windows
 from rackwatch.models.detectors.scaling import Scaling

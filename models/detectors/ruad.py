@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from rackwatch.models.detectors.gaps import interpolated, mean_known, since_last_gap, zero_filled
+from rackwatch.models.arrays import zero_filled
+from rackwatch.models.detectors.gaps import interpolated, mean_known, since_last_gap
 from rackwatch.models.detectors.interface import Fitted, Indices, Panel, Scorer
 from rackwatch.models.detectors.sampling import (
     NodeSlots,

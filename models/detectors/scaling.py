@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rackwatch.models.detectors.gaps import zero_filled
+from rackwatch.models.arrays import zero_filled
 from rackwatch.models.minute import Floats
 
 _TRIM = 0.05

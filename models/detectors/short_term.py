@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rackwatch.models.detectors.gaps import zero_filled
+from rackwatch.models.arrays import zero_filled
 from rackwatch.models.minute import Floats
 
 _QUANTILES = (0.1, 0.9)

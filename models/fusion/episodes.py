@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 from msgspec import Struct
@@ -84,8 +85,7 @@ class Episodes:
         self.weak: dict[str, tuple[float, int]] = {}
 
     def __iter__(self) -> Iterator[Episode]:
-        for episodes in self.by_check.values():
-            yield from episodes.values()
+        return chain.from_iterable(map(dict.values, self.by_check.values()))
 
     def add(self, episode: Episode) -> None:
         self.by_check[episode.check_name][episode.subject] = episode

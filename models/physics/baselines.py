@@ -8,7 +8,15 @@ import numpy as np
 
 from rackwatch.core.config.detection import DetectionConfig
 from rackwatch.core.times import HOUR
-from rackwatch.models.arrays import Array, codes, follow, group_quantile, quantile, smoothing
+from rackwatch.models.arrays import (
+    Array,
+    codes,
+    follow,
+    group_quantile,
+    quantile,
+    smoothing,
+    zero_filled,
+)
 from rackwatch.models.checks import HOLDING
 from rackwatch.models.physics.regression import fit_nodes
 from rackwatch.models.physics.relations import RELATIONS, Model, choose_features
@@ -81,7 +89,7 @@ class Baselines:
             self._note_start(segments)
             self._note_common(raw)
         self._at_start[..., segments.began] = self.residuals[SEGMENT][:, segments.began] = np.nan
-        now = np.stack([raw - self._common, raw - self._at_start[0] - self._common])
+        now = np.array([raw - self._common, raw - self._at_start[0] - self._common])
         # A long average starts from zero, and takes in little of what the model cannot judge.
         np.copyto(
             self.residuals, 0, where=_SLOW & (self.residuals != self.residuals) & (now == now)
@@ -95,8 +103,8 @@ class Baselines:
             self.biases == self.biases, beyond * _EXTRAPOLATION, 4 * self.bias_sigma
         )
         moved = abs(self.expected - self._at_start[1]) * _EXTRAPOLATION
-        self.doubt = np.stack([unproven, moved])
-        self._widening = np.stack([self.novelty, self.novelty])
+        self.doubt = np.array([unproven, moved])
+        self._widening = np.array([self.novelty, self.novelty])
         self._widening[LIFETIME] *= np.where(_BY_JOB & self._heavy, self._inexperience, 1)
         # An average still holds the last job's residuals, so it keeps that job's wider edge too.
         follow(self._heaviness, self._heavy.astype(np.float32), rates)
@@ -113,7 +121,7 @@ class Baselines:
         edge, residuals = np.maximum(self.edges[:, model], floor), self.residuals[:, model]
         scores: Array = residuals / (edge * self._widening[:, model] + self.doubt[:, model] + slack)
         # Where only the model's own doubt excuses a residual, that is no sign of recovery.
-        scores[(residuals > edge) & (scores < HOLDING)] = HOLDING
+        np.maximum(scores, HOLDING, out=scores, where=residuals > edge)
         return scores
 
     def learn(
@@ -132,7 +140,7 @@ class Baselines:
         if frame.time >= self._refit_at:
             self._refit()
             youngest = quantile(np.where(frame.awake, self._young_min, np.nan), 0.1)
-            wait_min = np.clip(np.nan_to_num(youngest) / 8, *_REFIT_MIN)
+            wait_min = np.clip(zero_filled(youngest) / 8, *_REFIT_MIN)
             self._refit_at[...] = frame.time + wait_min * 60
         elif not self._young_min.any():
             self._refit_at[...] = 0
@@ -145,12 +153,13 @@ class Baselines:
 
     def _novelty(self, x: Array) -> Array:
         """Grows from 1 as a model's inputs leave the region that it was fitted on."""
-        novelty, known = np.ones(self.expected.shape, np.float32), np.nan_to_num(x)
+        novelty, known = np.ones(self.expected.shape, np.float32), zero_filled(x)
         for group, whitening in enumerate(self._state.arrays["whitening"]):
-            rows = np.flatnonzero(self.group == group)
-            offsets = whitening @ known[:, rows]
-            novelty[:, rows] = np.maximum((offsets * offsets).sum(1), 1)
-        return novelty
+            rows = (self.group == group).nonzero()[0]
+            offsets = whitening.reshape(-1, len(C)) @ known.take(rows, axis=1)
+            offsets = offsets.reshape(len(Model), _MOST_FEATURES, len(rows))
+            novelty[:, rows] = np.einsum("mfn,mfn->mn", offsets, offsets)
+        return np.maximum(novelty, 1)
 
     def _note_start(self, segments: Segments) -> None:
         profile = np.where(segments.learnt_min >= _PROFILE_MIN, segments.profile, np.nan)

@@ -36,7 +36,7 @@ class RackAir:
         rise = shift - self._usual.max(0)
         # A rack that warms alone stands out sooner than the whole room does.
         alone = np.minimum(rise - quantile(rise, 0.3), rise)
-        rises = np.stack([rise, alone])
+        rises = np.array([rise, alone])
         floors = [[settings.room_floor_c], [settings.inlet_floor_c]]
         scores = np.fmax(*(rises / np.maximum(_SWING_SIGMAS * np.sqrt(self._variance), floors)))
 
@@ -93,7 +93,7 @@ class RackPower:
         learning = healthy & (pdu + nodes == pdu + nodes) & ~(scores > 1.5)
         self._learnt_min += learning * np.float32(frame.span_min)
         rate = frame.span_min / np.minimum(self._learnt_min, _PDU_MEMORY_MIN)
-        moments = np.stack([nodes, pdu, nodes * nodes, nodes * pdu])
+        moments = np.array([nodes, pdu, nodes * nodes, nodes * pdu])
         follow(self._moments, np.where(learning, moments, np.nan), rate)
         follow(self._variance, np.where(learning, error.clip(-0.2, 0.2) ** 2, np.nan), rate)
         yield Finding(

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rackwatch.models.arrays import Array, mean, quantile
+from rackwatch.models.arrays import Array, mean, quantile, zero_filled
 
 _RIDGE = 1e-3
 _ROUNDS = 3
@@ -38,11 +38,11 @@ def fit_nodes(features: Array, target: Array) -> Fit:
     errors = residuals - biases
     sigma = _robust_sigma(errors)
     middle = mean(shared)
-    lever = np.nan_to_num(shared - middle)
+    lever = zero_filled(shared - middle)
     weighted = _weights(errors, sigma) * lever
-    gains = (weighted * np.nan_to_num(errors)).sum(0)
+    gains = (weighted * zero_filled(errors)).sum(0)
     gains /= (weighted * lever).sum(0) + (sigma / _GAIN_PRIOR) ** 2
-    offsets = np.nan_to_num(biases - gains * middle)
+    offsets = zero_filled(biases - gains * middle)
     own = shared * (1 + gains) + offsets
     natural = slopes / scale
     return Fit(
@@ -74,21 +74,21 @@ def _shared_fit(design: Array, target: Array) -> tuple[Array, float]:
         weighted = columns * weights.ravel()
         solution = np.linalg.solve(
             weighted @ columns.T + penalty * (weights.sum() + 1),
-            weighted @ np.nan_to_num(target - biases).ravel(),
+            weighted @ zero_filled(target - biases).ravel(),
         )
         residuals = target - (solution @ columns).reshape(target.shape)
         biases = quantile(residuals, 0.5)
-        typical = np.nan_to_num(quantile(biases, 0.5))
+        typical = zero_filled(quantile(biases, 0.5))
         weights = _weights(residuals - biases, _robust_sigma(residuals - biases))
         biases -= typical
     return solution[:-1], solution[-1] + typical
 
 
 def _robust_sigma(errors: Array) -> float:
-    return float(np.nan_to_num(quantile(abs(errors).ravel(), 0.8))) / 1.28 + 1e-3
+    return float(zero_filled(quantile(abs(errors).ravel(), 0.8))) / 1.28 + 1e-3
 
 
 def _weights(errors: Array, sigma: float) -> Array:
     """Cauchy weights: a fault in the history pulls on the fit hardly at all."""
-    weights: Array = np.nan_to_num(1 / (1 + (errors / (3 * sigma)) ** 2))
+    weights: Array = zero_filled(1 / (1 + (errors / (3 * sigma)) ** 2))
     return weights

@@ -22,7 +22,7 @@ class Samples:
         self._due_min = state.array("samples_due_min", 2, "node", fill=0)
 
     def offer(self, values: Array, heavy: Array, healthy: Array, span_min: float) -> None:
-        chosen = np.stack([healthy & ~heavy, healthy & heavy])
+        chosen = np.array([healthy & ~heavy, healthy & heavy])
         self._age_min += chosen * np.float32(span_min)
         rings, rows = np.nonzero(chosen & (self._age_min >= self._due_min))
         self.values[:, rings * RING + self._taken[rings, rows] % RING, rows] = values[:, rows]

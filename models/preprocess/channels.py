@@ -138,5 +138,5 @@ class Channels:
 
 def _mean_of_all(values: Array, has: Array) -> Array:
     """NaN unless every part answers: the mean of the rest would look like a change."""
-    mean: Array = np.where(has, values, 0).sum(0) / has.sum(0, dtype=np.float32)
+    mean: Array = np.add.reduce(values, where=has) / np.add.reduce(has, dtype=np.float32)
     return mean

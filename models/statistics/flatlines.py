@@ -7,7 +7,7 @@ import numpy as np
 from rackwatch.core import signals
 from rackwatch.core.config.detection import DetectionConfig
 from rackwatch.models import checks
-from rackwatch.models.arrays import Array, group_quantile
+from rackwatch.models.arrays import Array, group_quantile, zero_filled
 from rackwatch.models.checks import CERTAIN, Check, Finding, Reading
 from rackwatch.models.physics.baselines import LIFETIME, Baselines
 from rackwatch.models.physics.relations import Model
@@ -59,7 +59,7 @@ class Flatlines:
         )
         stuck &= moved & (audit.last > 0)
 
-        expected_changes = samples * np.nan_to_num(audit.usual_rate)
+        expected_changes = samples * zero_filled(audit.usual_rate)
         frozen = np.fmin(expected_changes / _SURPRISE, audit.flat_min / _FROZEN_MIN)
         frozen *= self._core & ~moved
         self.suspect[:] = stuck | (frozen >= 0.3)

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rackwatch.core.times import DAY
+from rackwatch.core.config.detection import DetectionConfig
+from rackwatch.core.times import DAY, MINUTE
 from rackwatch.models import checks
-from rackwatch.models.arrays import Array, follow, mean, smoothing
+from rackwatch.models.arrays import Array, follow, mean, smoothing, zero_filled
 from rackwatch.models.checks import Finding, Reading
 from rackwatch.models.detectors.interface import Panel, Scorer
 from rackwatch.models.physics.baselines import LIFETIME, Baselines
@@ -15,7 +16,6 @@ from rackwatch.models.physics.relations import Model
 from rackwatch.models.preprocess.allocation import Allocation
 from rackwatch.models.preprocess.channels import C
 from rackwatch.models.preprocess.frame import Frame
-from rackwatch.models.preprocess.layout import Layout
 from rackwatch.models.state import State
 from rackwatch.models.workload.segments import Segments
 
@@ -30,8 +30,10 @@ FEATURES = (
 )
 _CAP = 8
 _WINDOW = 60
+_NODES_IN_TURN = 700
+_STRANGE, _FRESH_RANK = 1.5, 0.75
 _SCALE_MEMORY_MIN = 2880
-_RANKED = 144  # scores in a host's trailing rank: twelve hours
+_RANKED = 96  # scores in a host's trailing rank: a day
 
 
 class Screen(NamedTuple):
@@ -41,11 +43,11 @@ class Screen(NamedTuple):
 
 
 class Screening:
-    def __init__(self, layout: Layout, state: State) -> None:
-        self._layout = layout
+    def __init__(self, state: State, settings: DetectionConfig) -> None:
+        self._every_s = settings.detector_minutes * MINUTE
         self._window = state.array("screen_window", len(FEATURES), _WINDOW, "node")
         self._context = state.array("screen_jobs", 2, _WINDOW, "node", fill=-1, dtype=np.int64)
-        self._steps = state.array("screen_steps", 2, fill=0, dtype=np.int64)
+        self._steps = state.array("screen_steps", fill=0, dtype=np.int64)
         self._moments = state.array("screen_moments", 2, len(_READINGS), "node")
         self._learnt_min = state.array("screen_learnt_min", "node", fill=0)
         self._past = state.array("screen_past", _RANKED, "node")
@@ -72,8 +74,8 @@ class Screening:
             )
             follow(self._moments[0], readings, rate)
             follow(self._moments[1], abs(readings - self._moments[0]), rate)
-        slot = self._steps[0] % _WINDOW
-        self._steps[0] += 1
+        slot = self._steps % _WINDOW
+        self._steps += 1
         row = self.features = self._window[:, slot]
         row[:4] = (readings - self._moments[0]) / (self._moments[1] + _LEAST_SPREAD)
         edges = np.maximum(baselines.edges[LIFETIME, _MODELS], _LEAST_EDGE)
@@ -88,43 +90,51 @@ class Screening:
         self.context[1] = np.where(allocation.busy, allocation.main_key, -1)
 
     def check(self, frame: Frame, screens: Mapping[str, Screen]) -> Iterator[Finding]:
-        if not (frame.slow_span_min and screens):
+        """A large fleet takes turns, so that no minute pays for all of it."""
+        size, steps = frame.layout.size, max(self._every_s // frame.minute.span_s, 1)
+        turns, turn = min(-(-size // _NODES_IN_TURN), steps), self._steps % steps
+        if turn >= turns or not screens:
             return
-        panel, rows = self._panel(frame, screens), np.flatnonzero(frame.awake)
-        self.by_detector[:] = np.nan
-        for name, (scorer, usual, rare) in screens.items():
-            scores = scorer.score_last(panel, rows)
-            self.by_detector[self.names.index(name), rows] = (scores - usual) / (rare - usual)
-        self.excess[:] = mean(self.by_detector)
-        known = np.count_nonzero(self._past == self._past, axis=0)
-        self.rank[:] = np.count_nonzero(self._past < self.excess, axis=0) / known + 0 * self.excess
-        self._past[self._steps[1] % _RANKED] = self.excess
-        self._steps[1] += 1
+        nodes = slice(size * turn // turns, size * (turn + 1) // turns)
+        self._score(frame, screens, nodes)
 
         def read(row: int) -> Reading:
-            strangest = int(np.argmax(np.nan_to_num(abs(self.features[:8, row]))))
-            return Reading("strangeness", self.excess[row], 0, FEATURES[strangest])
+            strangest = int(np.argmax(zero_filled(abs(self.features[:8, row]))))
+            return Reading(
+                "strangeness", self.excess[row], 0, FEATURES[strangest].replace("_", " ")
+            )
 
         # Only a fresh departure that every detector sees counts; plateaus are for the physics.
-        agreed = np.fmin.reduce(self.by_detector) / 1.5 * (self.rank > 0.75)
-        yield Finding(checks.STRANGE, agreed, read, frame.slow_span_min)
+        agreed = np.fmin.reduce(self.by_detector) / _STRANGE * (self.rank > _FRESH_RANK)
+        scores = np.full(size, np.nan, np.float32)
+        scores[nodes] = agreed[nodes]
+        yield Finding(checks.STRANGE, scores, read, steps * frame.span_min)
 
-    def _panel(self, frame: Frame, screens: Mapping[str, Screen]) -> Panel:
+    def _score(self, frame: Frame, screens: Mapping[str, Screen], nodes: slice) -> None:
         length = min(max(screen.scorer.window for screen in screens.values()), _WINDOW)
-        slots = (self._steps[0] + np.arange(-length, 0)) % _WINDOW
-        values = np.ascontiguousarray(self._window[:, slots].transpose(1, 2, 0))
-        return make_panel(frame, values, self._context[:, slots])
+        slots = (self._steps + np.arange(-length, 0)) % _WINDOW
+        values = np.ascontiguousarray(self._window[:, slots, nodes].transpose(1, 2, 0))
+        panel = make_panel(frame, values, self._context[:, slots, nodes], nodes)
+        rows, by_detector = np.flatnonzero(frame.awake[nodes]), self.by_detector[:, nodes]
+        by_detector[:] = np.nan
+        for name, (scorer, usual, rare) in screens.items():
+            scores = scorer.score_last(panel, rows)
+            by_detector[self.names.index(name), rows] = (scores - usual) / (rare - usual)
+        excess = self.excess[nodes] = mean(by_detector)
+        past = self._past[:, nodes]
+        self.rank[nodes] = (past < excess).sum(0) / (past == past).sum(0) + 0 * excess
+        past[frame.time // self._every_s % _RANKED] = excess
 
 
-def make_panel(last: Frame, values: Array, context: Array) -> Panel:
+def make_panel(last: Frame, values: Array, context: Array, nodes: slice = slice(None)) -> Panel:
     fleet = last.layout.fleet
     return Panel(
         values=values,
         cadence_s=last.minute.span_s,
         signals=FEATURES,
-        nodes=fleet.nodes,
-        racks=fleet.racks,
-        types=fleet.types,
+        nodes=fleet.nodes[nodes],
+        racks=fleet.racks[nodes],
+        types=fleet.types[nodes],
         end=last.time,
         segments=context[0],
         jobs=context[1],

@@ -31,7 +31,8 @@ def survey(stretch: Stretch, labels: Sequence[Label], settings: DetectionConfig)
     pipeline = Pipeline(Bundle(), settings)
     types = np.array(stretch[0].fleet.types)
     excluded = labelled_cells(stretch, [label for label in labels if label.kind in (*Kind, UNSURE)])
-    features, context, profiles = [], [], []
+    features, context = [], []
+    profiles: list[tuple[Array, Array, Array]] = []
     for step, minute in enumerate(stretch):
         pipeline.step(minute)
         phases = pipeline.phases

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rackwatch.models.arrays import zero_filled
 from rackwatch.models.detectors.cloudens.context import over_nodes
-from rackwatch.models.detectors.gaps import mean_known, zero_filled
+from rackwatch.models.detectors.gaps import mean_known
 from rackwatch.models.detectors.interface import Indices, Panel
 from rackwatch.models.detectors.scaling import Scaling
 from rackwatch.models.minute import Floats

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rackwatch.core.times import DAY, HOUR
+from rackwatch.models.arrays import zero_filled
 from rackwatch.models.detectors.ensemble.expectation import Expectation
 from rackwatch.models.detectors.ensemble.surprise import fit_knots, surprise
-from rackwatch.models.detectors.gaps import mean_known, zero_filled
+from rackwatch.models.detectors.gaps import mean_known
 from rackwatch.models.detectors.interface import Fitted, Indices, Panel, Scorer
 from rackwatch.models.detectors.sampling import NodeSlots, by_node, header, learnable, sample_pairs
 from rackwatch.models.detectors.scaling import Scaling

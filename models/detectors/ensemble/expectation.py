@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rackwatch.core.times import DAY
-from rackwatch.models.detectors.gaps import median_known, quantiles_known, zero_filled
+from rackwatch.models.arrays import zero_filled
+from rackwatch.models.detectors.gaps import median_known, quantiles_known
 from rackwatch.models.minute import Floats
 
 _SLOTS = 96  # quarters of an hour

@@ -5,7 +5,8 @@ A signal that spikes every day then counts for little when it spikes, and a stea
 
 import numpy as np
 
-from rackwatch.models.detectors.gaps import quantiles_known, zero_filled
+from rackwatch.models.arrays import zero_filled
+from rackwatch.models.detectors.gaps import quantiles_known
 from rackwatch.models.minute import Floats
 
 # Rarer values than the last are left out: in a history with faults, they are the faults.

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.metrics import pairwise_distances, silhouette_score
 
-from rackwatch.models.detectors.gaps import interpolated, zero_filled
+from rackwatch.models.arrays import zero_filled
+from rackwatch.models.detectors.gaps import interpolated
 from rackwatch.models.detectors.interface import Indices
 from rackwatch.models.detectors.nodesentry.features import describe
 from rackwatch.models.detectors.nodesentry.reduction import LIMIT

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rackwatch.models.detectors.gaps import zero_filled
+from rackwatch.models.arrays import zero_filled
 from rackwatch.models.detectors.interface import Indices, Panel
 from rackwatch.models.detectors.sampling import NodeSlots, by_node, sample_rows
 from rackwatch.models.detectors.scaling import Scaling, correlations

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rackwatch.models.detectors.gaps import interpolated, mean_known, zero_filled
+from rackwatch.models.arrays import zero_filled
+from rackwatch.models.detectors.gaps import interpolated, mean_known
 from rackwatch.models.detectors.interface import Fitted, Indices, Panel, Scorer
 from rackwatch.models.detectors.nodesentry.features import describe
 from rackwatch.models.detectors.nodesentry.reduction import LIMIT, Reduction

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from rackwatch.models.detectors.gaps import interpolated, zero_filled
+from rackwatch.models.arrays import zero_filled
+from rackwatch.models.detectors.gaps import interpolated
 from rackwatch.models.minute import Floats
 
 TOKENS = 12

@@ -1,0 +1,1 @@
+"""Benchmarks. Each module's `run(large)` yields rows for `rackwatch bench NAME`."""
