@@ -63,7 +63,8 @@ class LoginTries:
         return Blind(
             "bmc-login",
             "A device refuses the agent's user name or password.",
-            "Correct the account or its password file. To spare the account, "
+            "Correct the account or its password file; under systemd, then run "
+            "`rackwatch install`. To spare the account, "
             "the agent tries only hourly until the password changes.",
         )
 

@@ -79,9 +79,11 @@ class Source(Protocol):
 def read_secret(path: Path) -> str:
     """Read at each use, so that a changed secret takes effect without a restart."""
     try:
-        if secret := path.read_text(encoding="utf-8-sig").rstrip("\r\n"):
+        secret = path.read_text(encoding="utf-8-sig").strip()
+        if secret and "\n" not in secret and "\0" not in secret:
             return secret
-        cause = "it is empty"
+        # A secret that cannot be right is never tried, since each try counts towards a lock-out.
+        cause = "it must hold the secret alone, on one line" if secret else "it is empty"
     except OSError as error:
         cause = str(error.strerror)
     except UnicodeDecodeError:

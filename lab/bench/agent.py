@@ -1,5 +1,10 @@
-"""What one agent costs its host, with emulated BMCs as slow as real ones."""
+"""What one agent costs its host, with emulated BMCs as slow as real ones.
 
+With RACKWATCH_CAPTURE set to a folder that holds `redfish/v1/index.json`, as DMTF's mockup creator
+writes it, each BMC serves that capture.
+"""
+
+import json
 import os
 import random
 import re
@@ -9,8 +14,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from rackwatch.agent.enrolment import pin_certificates
+from rackwatch.core.errors import InputError
 from rackwatch.core.hostlist import expand
 from rackwatch.lab.emulator.rack import EmulatedRack
+from rackwatch.lab.emulator.resources import ROOT, Json
 from rackwatch.lab.site import Site
 
 REPLY_S = 0.3
@@ -32,6 +39,7 @@ READINGS = {
 def run(large: bool) -> Iterator[tuple[str, str]]:
     hostlist = "n[001-640]" if large else "n[01-64]"
     nodes = expand(hostlist)
+    capture = _read_capture(Path(path)) if (path := os.environ.get("RACKWATCH_CAPTURE")) else None
     with (
         TemporaryDirectory() as name,
         EmulatedRack(folder := Path(name), nodes, _readings, account=("reader", "secret")) as bmcs,
@@ -44,10 +52,11 @@ def run(large: bool) -> Iterator[tuple[str, str]]:
         (folder / "password").write_text("secret")
         for service in bmcs.services.values():
             service.delay_s = REPLY_S
+            service.resource = capture.get if capture else service.resource
         pin_certificates(site.config)
         site.start_controller()
         site.start_agent("r01")
-        site.wait_for(lambda: all(_polls(bmcs, node) > 1 for node in nodes))
+        site.wait_for(lambda: all(_polls(bmcs, node) > 2 for node in nodes))
         time.sleep(SETTLE_S)
         pid = site.processes["r01"].pid
         before = _counters(pid, bmcs)
@@ -67,8 +76,19 @@ def _readings(_node: str) -> dict[str, float]:
     return {signal: value * random.uniform(0.98, 1.02) for signal, value in READINGS.items()}
 
 
+def _read_capture(folder: Path) -> dict[str, Json]:
+    if not (folder / "redfish/v1/index.json").is_file():
+        raise InputError(f"{folder} has no redfish/v1/index.json: correct RACKWATCH_CAPTURE")
+    return {
+        f"/{file.parent.relative_to(folder)}": json.loads(file.read_bytes())
+        for file in folder.rglob("index.json")
+    }
+
+
 def _polls(bmcs: EmulatedRack, node: str) -> int:
-    return bmcs.services[node].requests["GET", "/redfish/v1/Chassis/1/Thermal"]
+    """The resource that is read most often is read once in each poll."""
+    requests = bmcs.services[node].requests.copy()
+    return max((count for (_, path), count in requests.items() if path != ROOT), default=0)
 
 
 def _counters(pid: int, bmcs: EmulatedRack) -> tuple[float, float, float, float]:

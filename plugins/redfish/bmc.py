@@ -4,9 +4,7 @@ from rackwatch.core.hostlist import fold
 from rackwatch.plugins.redfish.client import Client
 from rackwatch.plugins.redfish.discovery import Overrides
 from rackwatch.plugins.redfish.documents import last_step
-from rackwatch.plugins.redfish.health import (
-    PartsRecord,
-)
+from rackwatch.plugins.redfish.health import PartsRecord
 from rackwatch.plugins.redfish.plan import NodePlan, Plan
 from rackwatch.plugins.redfish.planner import Planner
 from rackwatch.plugins.redfish.poll import Poll

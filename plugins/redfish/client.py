@@ -10,7 +10,7 @@ from rackwatch.core.hostlist import expand
 from rackwatch.core.times import MINUTE
 from rackwatch.plugins.redfish.address import Address
 from rackwatch.plugins.redfish.connection import BadReply, Connection, Reply, tls_context
-from rackwatch.plugins.redfish.documents import ROOT, Json, number, text
+from rackwatch.plugins.redfish.documents import ROOT, Json, link, number
 from rackwatch.plugins.redfish.login import Login
 from rackwatch.plugins.redfish.pins import Pin
 from rackwatch.plugins.source import Blind, Gap, Rack
@@ -61,7 +61,7 @@ class Client:
             reply = self._get(url)
             if reply.status not in (301, 302, 303, 307, 308):
                 return self._body(reply, url)
-            url = text(reply.headers.get("Location"))
+            url = link(reply.headers.get("Location"))
         raise Missing(f"{url} redirects again and again")
 
     def close(self) -> None:

@@ -6,6 +6,7 @@ in memory at a time.
 """
 
 import math
+import sys
 import threading
 import time
 import zlib
@@ -64,7 +65,7 @@ class Crawl:
         if len(self._bodies) + len(self.unread) + len(self._wanted) > MAX_RESOURCES:
             self.unread["the rest"] = f"anything past {MAX_RESOURCES} resources"
         elif url and url not in self.unread:
-            self._wanted[url] = None
+            self._wanted[sys.intern(url)] = None  # the BMCs of a rack have the same URLs
         return {}
 
     def follow(self, body: Json, *steps: str) -> tuple[str, Json]:
@@ -127,5 +128,5 @@ class Crawl:
         body = self._client.fetch(url)
         with _ONE_AT_A_TIME:
             parse(body, url)
-            self._bodies[url] = zlib.compress(body, 1)
+            self._bodies[url] = zlib.compress(body)
         self._size += len(body)

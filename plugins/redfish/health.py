@@ -78,10 +78,10 @@ class PartsRecord:
         self._stored = Remembered(path, dict[str, dict[str, _Verdict]])
         self._verdicts = self._stored.load() or {}
 
-    def update(self, node: str, url: str, body: Json, is_system: bool) -> None:
+    def update(self, node: str, url: str, is_critical: dict[str, bool]) -> None:
         verdicts = self._verdicts.setdefault(url, {})
         changes: dict[str, _Verdict] = {}
-        for name, critical in dict(critical_parts(url, body, is_system)).items():
+        for name, critical in is_critical.items():
             before = verdicts.get(name)
             if critical and before is None:
                 log.warning("%s: %s is Critical at enrolment, which pages nobody", node, name)

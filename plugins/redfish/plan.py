@@ -1,7 +1,6 @@
 """What discovery leaves behind: one pinned source for each signal. It outlives restarts."""
 
-from collections.abc import Mapping
-from statistics import fmean
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -10,7 +9,7 @@ from rackwatch.plugins.redfish.documents import Json, at_pointer, number
 from rackwatch.plugins.redfish.sensors import Sensor, sensors_in
 
 Combine = Literal["sum", "mean", "max"]
-_COMBINERS = {"sum": sum, "mean": fmean, "max": max}
+_COMBINERS = {"sum": sum, "mean": lambda values: sum(values) / len(values), "max": max}
 
 
 class Point(Struct, frozen=True):
@@ -53,20 +52,26 @@ class Plan(Struct, frozen=True, kw_only=True):
 
 
 class Snapshot:
-    """The resources that one poll has read."""
+    """The readings in the resources that one poll has read."""
 
     def __init__(self, bodies: Mapping[str, Json]) -> None:
-        self.bodies = bodies
+        self._bodies = bodies
         self._sensors: dict[str, dict[str, Sensor]] = {}
+        self._kept: dict[Point, Sensor | None] = {}
+
+    def add(self, url: str, body: Json, points: Iterable[Point]) -> None:
+        """Keeps just these points. A rack's parsed replies, held at once, take megabytes."""
+        whole = Snapshot({url: body})
+        self._kept |= {point: whole.sensor(point) for point in points}
 
     def sensor(self, point: Point) -> Sensor | None:
-        if point.url not in self.bodies:
-            return None
+        if point.url not in self._bodies:
+            return self._kept.get(point)
         if point.key.startswith("#/"):
-            value = number(at_pointer(self.bodies[point.url], point.key[1:]))
+            value = number(at_pointer(self._bodies[point.url], point.key[1:]))
             return Sensor(pointer=point.key[1:], name="", unit="", value=value, origin="oem")
         if point.url not in self._sensors:
-            self._sensors[point.url] = sensors_in(self.bodies[point.url])
+            self._sensors[point.url] = sensors_in(self._bodies[point.url])
         return self._sensors[point.url].get(point.key)
 
     def value(self, series: Series) -> float | None:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from rackwatch.core import signals
 from rackwatch.core.times import MINUTE
@@ -10,6 +11,7 @@ from rackwatch.plugins.redfish.connection import BadReply
 from rackwatch.plugins.redfish.documents import Json
 from rackwatch.plugins.redfish.health import (
     PartsRecord,
+    critical_parts,
     is_on,
     model_of,
     version_in,
@@ -23,6 +25,15 @@ from rackwatch.plugins.source import Gap, Rack, Reading
 SYSTEM_EVERY_S = 2 * MINUTE  # and at once when the readings hint at a change of power state
 PARTS_EVERY_S = 10 * MINUTE
 GONE_AFTER_S = 10 * MINUTE
+
+
+@dataclass
+class _Haul:
+    """What one poll keeps of its replies."""
+
+    urls: set[str] = field(default_factory=set)
+    snapshot: Snapshot = field(default_factory=lambda: Snapshot({}))
+    parts: list[tuple[str, str, dict[str, bool]]] = field(default_factory=list)  # node, URL, health
 
 
 class Poll:
@@ -56,21 +67,23 @@ class Poll:
         self._missing_since: dict[str, float] = {}
 
     def read(self) -> Reading:
-        began = time.monotonic()
-        bodies: dict[str, Json] = {}
-        snapshot = Snapshot(bodies)
+        began, haul = time.monotonic(), _Haul()
         try:
-            self._fetch(self._each_poll or self.plan.versions, bodies)
-            self._fetch(list(self._systems_in_doubt(snapshot)), bodies)
-            self._fetch(self._rota.due(began), bodies)
+            self._fetch(self._each_poll or self.plan.versions, haul)
+            self._fetch(list(self._systems_in_doubt(haul.snapshot)), haul)
+            self._fetch(self._rota.due(began), haul)
         except Gap:
-            if not bodies:
+            if not haul.urls:
                 self._rota.hasten(*self.plan.versions)  # it may come back with new firmware
                 raise
+        for name, url, is_critical in haul.parts:
+            if self._on.get(name) is not False:  # stopped fans are Critical on some BMCs
+                self._parts.update(name, url, is_critical)
         reading = Reading()
         for name, node in self._nodes.items():
-            self._note_state(name, node, snapshot)
-            self._report(name, node, snapshot, reading)
+            if any(map(haul.snapshot.value, node.awaited)):
+                self._planner.doubt()
+            self._report(name, node, haul.snapshot, reading)
         return reading
 
     def _periods(self, sources: list[Errand]) -> dict[Errand, int]:
@@ -82,13 +95,13 @@ class Poll:
         polled = {"", *self._each_poll}
         return {urls: period for urls, period in periods.items() if not polled.issuperset(urls)}
 
-    def _fetch(self, urls: Iterable[str], bodies: dict[str, Json]) -> None:
+    def _fetch(self, urls: Iterable[str], haul: _Haul) -> None:
         """One bad resource costs only its own readings. Three in a row end the poll."""
         errors: list[Gap] = []
         for url in urls:
             try:
-                if url not in bodies:
-                    bodies[url] = self._client.get(url)
+                if url not in haul.urls:
+                    self._take(url, self._client.get(url), haul)
                     self._missing_since.pop(url, None)
                     errors.clear()
             except Missing:
@@ -97,7 +110,7 @@ class Poll:
                 errors.append(error)
                 if len(errors) == 3:
                     raise
-        if errors and not bodies:
+        if errors and not haul.urls:
             raise errors[0]
 
     def _note_missing(self, url: str) -> None:
@@ -119,20 +132,19 @@ class Poll:
             if node.system and (stirred or self._on.get(name) is False):
                 yield node.system
 
-    def _note_state(self, name: str, node: NodePlan, snapshot: Snapshot) -> None:
-        bodies = snapshot.bodies
-        if system := bodies.get(node.system):
-            if self._on.get(name) is False and is_on(system) and self.plan.incomplete:
-                self._planner.doubt(soon=True)
-            self._on[name], self._models[name] = is_on(system), model_of(system)
-        for url in bodies.keys() & {node.manager, node.system}:
-            if version_in(bodies[url]) not in ("", self.plan.versions[url]):
-                self._planner.discard("its firmware has changed")
-        for url in bodies.keys() & {node.system, *node.parts}:
-            if self._on.get(name) is not False:  # stopped fans are Critical on some BMCs
-                self._parts.update(name, url, bodies[url], url == node.system)
-        if any(map(snapshot.value, node.awaited)):
-            self._planner.doubt()
+    def _take(self, url: str, body: Json, haul: _Haul) -> None:
+        haul.urls.add(url)
+        for name, node in self._nodes.items():
+            every = (*node.series.values(), *node.awaited)
+            haul.snapshot.add(url, body, (p for it in every for p in it.points if p.url == url))
+            if url == node.system and body:
+                if self._on.get(name) is False and is_on(body) and self.plan.incomplete:
+                    self._planner.doubt(soon=True)
+                self._on[name], self._models[name] = is_on(body), model_of(body)
+            if url == node.system or url in node.parts:
+                haul.parts.append((name, url, dict(critical_parts(url, body, url == node.system))))
+        if url in self.plan.versions and version_in(body) not in ("", self.plan.versions[url]):
+            self._planner.discard("its firmware has changed")
 
     def _report(self, name: str, node: NodePlan, snapshot: Snapshot, reading: Reading) -> None:
         reading.signals[name] = with_power_state(snapshot.signals(node), self._on.get(name))

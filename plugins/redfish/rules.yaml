@@ -12,10 +12,13 @@ spellings:
   - [gpu \2, 'gpu (\d+) (proc|processor)']
   - [sxm, 'oam']
   - [cpu, 'processors?|proc|socket|skt|(p|^s)(?= \d)']
+  - [board, 'cpu( \d+)? board']
+  - [soc, 'so c']
+  - [vr, 'vr[a-z]*|p?v(cc|dd|nn|pp|tt)[a-z]*|v ?(cpu|core|mem|soc)']
   - [cores, 'core( \d+)+']
   - [package, 'pkg|die|tdie|tctl']
   - [memory, 'mem|dram|dimm[a-z]*|ddr|hbm']
-  - [temp, 'temperatures?|temps|tmp|thermal|therm|celsius|cel']
+  - [temp, 'temperatures?|temps|tmp|thermal|therm|thrm|celsius|cel']
   - [power, 'pwr|pw|watts?|pin']
   - [inlet, 'intake|air in|ingress']
   - [exhaust, 'outlet|exit|air out|egress|exh']
@@ -27,7 +30,7 @@ spellings:
   - [total, 'tot|overall']
   - [subsystem, 'sub system|aggregate']
   - [liquid, 'water|coolant|fluid|cdu|cold plate']
-  - [margin, 'dts|mgn|headroom|head room|t ?limit|limit|tjmax|tj max|tcontrol|tthrottle|delta']
+  - [margin, 'dts|mgn|mrgn|head ?room|t ?limit|limit|tj ?max|t ?control|t ?throttle|delta']
   # NVIDIA's second temperature of a GPU is its distance from throttling.
   - [gpu \2 margin, 'gpu (?:sxm )?(\d+) temp 1$']
 
@@ -38,8 +41,8 @@ filler: [temp, power, sensor, sensors, sens, sen, snr, reading, value, consumpti
 
 # Words that name some other part or quantity. Even a guess stops at them.
 foreign: [cpu, gpu, sxm, hgx, ubb, memory, psu, board, pcie, riser, slot, ocp, nic, lom, mezz, hba,
-  raid, cx, bf, dpu, qsfp, osfp, sfp, switch, sw, retimer, plx, pch, bmc, fpga, cpld, vr, vrm, vrd,
-  vreg, vrmin, vrmon, vrmhv, vdd, vddq, vddcr, vccin, vcc, vcore, pvccin, mos, regulator, soc, hsc,
+  raid, cx, bf, dpu, qsfp, osfp, sfp, switch, sw, retimer, plx, pch, bmc, fpga, cpld, vr, mos, regulator,
+  soc, hsc, card, chipset, lan, aoc, hsbp, nvdimm, pmm, pmem, area, leak, ctrl, threshold, tdp,
   pdb, standby, stby, m, hdd, hd, ssd, nvme, drive, disk, storage, backplane, bp, battery, batt,
   fan, pump, liquid, margin, zone, inlet, exhaust, ambient, peripheral, system, io, output, out,
   max, min, peak, average, avg, cap, budget, capacity, allocated, status, state, fault, hot, over,
@@ -63,9 +66,11 @@ signals:
     places: [own]
     not_contexts: [CPU, CPUSubsystem, GPU, GPUSubsystem, Memory, MemorySubsystem, Fan]
     rules:
+      - {origins: [legacy, summary]}
       - origins: [legacy, summary]
         any_name: true
-        unless: 'cpu|gpu|sxm|hgx|memory|fan|psu \d|pcie|storage|drive|nvme|standby|enclosure'
+        unless: "cpu|gpu|sxm|hgx|memory|fan|psu \\d|pcie|storage|drive|disk|hdd|nvme|standby\
+          |enclosure|margin"
       - {needs: 'system|total|chassis|blade|sled|tray', places: [own, part], unless: '\d'}
       - {needs: 'system|total|chassis|blade|sled|tray', words: [hsc, board]}
       - {unless: '\d', contexts: ["", Chassis, SystemBoard]}
@@ -101,7 +106,7 @@ signals:
     words: [gpu, sxm, hgx, ubb, module, system, slot, total]
     rules:
       - {needs: 'gpu.*subsystem|subsystem.*gpu', unless: '\d', words: [subsystem]}
-      - {needs: 'gpu( sxm| slot)? \d', words: [pcie, input]}
+      - {needs: 'gpu( sxm| slot)? \d', words: [pcie, input, gb]}
       - {needs: 'sxm \d', words: [gb]}
       - {needs: gpu, words: [chassis, pcie]}
 
@@ -117,7 +122,10 @@ signals:
       - {needs: inlet, words: [inlet, ambient]}
       - {needs: 'ambient|front panel', words: [ambient, board], unless: '(?<!panel )board'}
       - {needs: front, words: [io]}
-      - {contexts: [Intake], words: [inlet, ambient], unknown_words: true, guess: true}
+      - {needs: 'inlet|ambient', contexts: [Intake, Room], words: [inlet, ambient],
+        unknown_words: true, guess: true}
+      # Some firmware calls every sensor that it has no context for an intake.
+      - {contexts: [Intake, Room], words: [t, ts, in, room, external], unless: system, guess: true}
 
   exhaust_temp_c:
     unit: Cel
@@ -128,7 +136,8 @@ signals:
       - {needs: exhaust, words: [exhaust, fan, bay, ambient]}
       - {needs: exhaust, words: [exhaust, board]}
       - {needs: '^(temp )?(sens |system |chassis )?rear( temp)?$'}
-      - {contexts: [Exhaust], words: [exhaust], unknown_words: true, guess: true}
+      - {needs: exhaust, contexts: [Exhaust], words: [exhaust], unknown_words: true, guess: true}
+      - {contexts: [Exhaust], words: [t, ts, out], unless: system, guess: true}
 
   cpu{n}_temp_c:
     unit: Cel
@@ -144,7 +153,8 @@ signals:
       - {needs: cpu, words: [core, rem, max, diode, junction, tj, tsi, peci]}
       - {needs: cpu, words: [cores, dcm], hottest: true}
       - {needs: 'cpu.*soc|soc.*cpu|^soc', words: [soc], guess: true}
-      - {contexts: [CPU], unless: 'system|board', unknown_words: true, guess: true}
+      - {needs: cpu, contexts: [CPU], unless: 'system|board', unknown_words: true, guess: true}
+      - {contexts: [CPU], words: [t, ts, package, core], unless: 'system|board', guess: true}
 
   gpu{n}_temp_c:
     unit: Cel
@@ -155,7 +165,7 @@ signals:
     words: [gpu, sxm, hgx, ubb, module, system, slot, pcie, card]
     not_contexts: [VoltageRegulator, Memory, MemorySubsystem, PowerSupply]
     rules:
-      - {needs: gpu, words: [core, package, asic, chip]}
+      - {needs: gpu, words: [gb, core, package, asic, chip]}
       - {needs: sxm, words: [gb, core, package, asic, chip]}
       - {needs: 'gpu|sxm', words: [max, edge, junction, hotspot, hot, spot]}
       - {contexts: [GPU, Accelerator], unless: system, unknown_words: true, guess: true}

@@ -162,10 +162,10 @@ def _excerpts(body: Json) -> Iterator[Sensor]:
     """EnvironmentMetrics, ThermalMetrics, ProcessorMetrics, and a PDU's circuits."""
     for pointer, item in items(body, "TemperatureReadingsCelsius"):
         yield _excerpt(pointer, item, text(item.get("DeviceName")), "Cel", "subsystem")
-    for side in ("Intake", "Exhaust"):
+    for side, context in (("Intake", "Intake"), ("Exhaust", "Exhaust"), ("Ambient", "Room")):
         if isinstance(item := at(body, "TemperatureSummaryCelsius", side), dict):
             sensor = _excerpt(f"/TemperatureSummaryCelsius/{side}", item, side, "Cel", "subsystem")
-            sensor.key, sensor.context = f"{side} summary", side
+            sensor.key, sensor.context = f"{side} summary", context
             yield sensor
     for pointer, item in items(body, "FanSpeedsPercent"):
         yield _fan_excerpt(pointer, item, text(item.get("DeviceName")))
@@ -179,8 +179,9 @@ def _excerpts(body: Json) -> Iterator[Sensor]:
     for field, name, unit in (
         ("BandwidthPercent", "Usage", "%"),
         ("ConsumedPowerWatt", "Power", "W"),
+        ("TemperatureCelsius", "Temp", "Cel"),
     ):
-        if field in body:
+        if field in body and not isinstance(body[field], dict):
             sensor = _listed("", body, field, name, unit)
             sensor.origin = "processor"
             yield sensor

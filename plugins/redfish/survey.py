@@ -19,6 +19,8 @@ from rackwatch.plugins.redfish.rules import RULES, Place, respell, telling_words
 from rackwatch.plugins.redfish.sensors import Sensor, sensors_in
 from rackwatch.plugins.redfish.topology import Node, Resources, find_nodes
 
+_COOLING_FIELDS = {"SpeedPercent", "TemperatureReadingsCelsius", "TemperatureSummaryCelsius"}
+
 
 @dataclass
 class Sighting:
@@ -44,7 +46,13 @@ class Inventory:
     parts: list[str] = field(default_factory=list)  # resources that tell of a part's health
 
     def see(self, url: str, body: Json, place: Place = "own", owner: str = "") -> None:
-        self.sightings += [Sighting(url, it, place, owner) for it in sensors_in(body).values()]
+        # In a Fan, and in ThermalMetrics, PowerWatts is what the cooling draws.
+        is_cooling = not _COOLING_FIELDS.isdisjoint(body)
+        self.sightings += [
+            Sighting(url, it, place, owner)
+            for it in sensors_in(body).values()
+            if not (is_cooling and it.unit == "W")
+        ]
 
 
 def survey(crawl: Crawl, every_sensor: bool) -> list[Inventory]:

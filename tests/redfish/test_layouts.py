@@ -1,6 +1,7 @@
 """Ways to lay a service out, of which there is no capture."""
 
 import pytest
+from support.redfish import server
 
 from rackwatch.lab.emulator.resources import CHASSIS, REPORTS, ROOT, SYSTEM, collection, link
 
@@ -25,18 +26,6 @@ SIGNALS = {
     "fan2_rpm": 8001,
     "fan3_rpm": 8002,
 }
-
-
-def server(**chassis):
-    return {
-        ROOT: {"Systems": link(f"{ROOT}/Systems"), "Chassis": link(f"{ROOT}/Chassis")},
-        f"{ROOT}/Systems": collection(SYSTEM),
-        f"{ROOT}/Chassis": collection(CHASSIS),
-        SYSTEM: {"Id": "1", "PowerState": "On", "Links": {"Chassis": [link(CHASSIS)]}},
-        CHASSIS: {"ChassisType": "RackMount"}
-        | {name: link(f"{CHASSIS}/{name}") for name in chassis},
-        **{f"{CHASSIS}/{name}": body for name, body in chassis.items()},
-    }
 
 
 def modern_server(**more):
@@ -192,3 +181,29 @@ def test_nodes_of_one_bmc_can_name_their_systems(bench):
     bench.config = {"nodes": "c[1-2]", "bmc": systems}
     assert bench.read().signals == {"c1": {"power_w": 102}, "c2": {"power_w": 100}}
     assert bench.gets("/P1") == 1
+
+
+def test_the_power_of_fans_is_never_the_nodes(bench):
+    fan = {"Name": "Fan 1", "SpeedPercent": {"SpeedRPM": 7000}, "PowerWatts": {"Reading": 9}}
+    cooling = {"ThermalMetrics": link(f"{CHASSIS}/Metrics"), "Fans": link(f"{CHASSIS}/Fans")}
+    tree = server(ThermalSubsystem=cooling) | {
+        f"{CHASSIS}/Metrics": {
+            "PowerWatts": {"Reading": 54},
+            "TemperatureSummaryCelsius": {"Ambient": {"Reading": 22}, "Internal": {"Reading": 39}},
+        },
+        f"{CHASSIS}/Fans": collection(f"{CHASSIS}/Fans/1"),
+        f"{CHASSIS}/Fans/1": fan,
+    }
+    bench.serve(tree)
+    assert bench.signals() == {"inlet_temp_c": 22, "fan1_rpm": 7000, "power_on": 1}
+
+
+def test_older_processor_metrics_give_a_bare_temperature(bench):
+    cpus = [f"{SYSTEM}/Processors/CPU{n}" for n in (0, 1)]
+    tree = server() | {f"{SYSTEM}/Processors": collection(*cpus)}
+    tree[SYSTEM]["Processors"] = link(f"{SYSTEM}/Processors")
+    for n, cpu in enumerate(cpus):
+        tree[cpu] = {"Metrics": link(f"{cpu}/M")}
+        tree[f"{cpu}/M"] = {"TemperatureCelsius": 50 + n, "ThrottlingCelsius": 40}
+    bench.serve(tree)
+    assert bench.signals() == {"cpu1_temp_c": 50, "cpu2_temp_c": 51, "power_on": 1}

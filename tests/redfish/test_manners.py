@@ -27,7 +27,7 @@ def trust(device):
 @pytest.fixture
 def guarded(bench):
     bench.service.account = ("reader", PASSWORD)
-    (bench.folder / "password").write_text(f"{PASSWORD}\r\n", encoding="utf-8-sig")
+    (bench.folder / "password").write_text(f"{PASSWORD} \r\n\r\n", encoding="utf-8-sig")
     trust(bench.start(**ACCOUNT))
     return bench
 
@@ -213,7 +213,10 @@ def test_retry_after_is_obeyed(bench):
     assert bench.signals(after_s=60)["power_w"] == 300
 
 
-@pytest.mark.parametrize("content", [b"", b"\n", PASSWORD.encode("utf-16")])
+@pytest.mark.parametrize(
+    "content",
+    [b"", b"\n", PASSWORD.encode("utf-16"), PASSWORD.encode("utf-16-le"), b"reader\nsecret\n"],
+)
 def test_an_unusable_password_file_costs_no_login(guarded, content):
     (guarded.folder / "password").write_bytes(content)
     assert (blind_key(guarded), guarded.service.credentials_seen) == ("secret-file", 0)
