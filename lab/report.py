@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from sqlite_utils import Database
 
+from rackwatch.controller.jobs.energy import Energy
 from rackwatch.controller.store import alerts as tables
 from rackwatch.controller.web.charts import Array, Window
 from rackwatch.controller.web.pages.alert import alert_page, window_around
@@ -22,6 +23,7 @@ from rackwatch.controller.web.pages.room import COLOURINGS, Room, rack_page, roo
 from rackwatch.controller.web.source import AlertTables, Handling, Readings
 from rackwatch.core.alerts import Alert, Label, Tier, Trace
 from rackwatch.core.jobs import Job
+from rackwatch.core.signals import POWER
 from rackwatch.core.times import HOUR
 from rackwatch.models.minute import History, Minute
 from rackwatch.plugins.files import write_atomically
@@ -144,6 +146,27 @@ class _Stretch:
         return Readings(np.array(self.times, int), values, pdu)
 
 
+class _Meter:
+    """Adds up a job's energy, as the minutes pass by."""
+
+    def __init__(self, job: Job, end: int) -> None:
+        self._job, self._end = job, end
+        self._joules = self._measured_s = 0.0
+
+    def add(self, minute: Minute) -> None:
+        held_s = min(minute.time, self._end) - max(minute.time - minute.span_s, self._job.start)
+        if held_s > 0 and POWER in minute.signals:
+            rows = [minute.fleet.row[node] for node in self._job.nodes if node in minute.fleet.row]
+            watts = minute.values[rows, minute.signals.index(POWER)]
+            self._joules += held_s * float(np.nansum(watts))
+            self._measured_s += held_s * int(np.isfinite(watts).sum())
+
+    def energy(self) -> Energy:
+        node_s = len(self._job.nodes) * max(self._end - self._job.start, 1)
+        kwh = self._joules / HOUR / 1000 if self._measured_s else None
+        return Energy(kwh, self._measured_s / node_s)
+
+
 class _Replay(AlertTables):
     """A source that holds only the readings which its pages ask for, however long the history."""
 
@@ -151,6 +174,7 @@ class _Replay(AlertTables):
         self.conn, self.start = conn, history.start
         self._last: Minute | None = None
         self._stretches: dict[tuple[tuple[str, ...], Window], _Stretch] = {}
+        self._meters: dict[Job, _Meter] = {}
         self._runs: dict[str, dict[int, Job]] = defaultdict(dict)
         for minute in history.minutes(history.start, history.end + 1):
             if self._last is None or minute.jobs is not self._last.jobs:
@@ -167,6 +191,8 @@ class _Replay(AlertTables):
             active = [stretch for stretch in active if minute.time <= stretch.window.end]
             for stretch in active:
                 stretch.add(minute)
+            for meter in self._meters.values():
+                meter.add(minute)
 
     def latest(self) -> Minute | None:
         return self._last
@@ -188,6 +214,9 @@ class _Replay(AlertTables):
 
     def runs(self, job_id: str) -> list[Job]:
         return list(self._runs.get(job_id, {}).values())
+
+    def energy(self, job: Job, end: int) -> Energy:
+        return self._meters.setdefault(job, _Meter(job, end)).energy()
 
     def labels(self, node: str, window: Window) -> list[Label]:
         return []  # the product never reads the labels that it is scored on

@@ -21,6 +21,17 @@ class NodeUse(Struct, frozen=True):
     hottest_c: float | None  # its hottest CPU or GPU in any minute
 
 
+class Energy(Struct, frozen=True):
+    kwh: float | None
+    measured_share: float  # of the job's node-seconds, 0 to 1
+
+
+def total_energy(uses: list[NodeUse], seconds: int) -> Energy:
+    measured_s = sum(use.measured_s for use in uses)
+    kwh = round(sum(use.energy_kwh or 0 for use in uses), 4) if measured_s else None
+    return Energy(kwh, measured_s / len(uses) / max(seconds, 1))
+
+
 def node_uses(db: Connection, config: Config, job: Job, now: int) -> list[NodeUse]:
     uses = {node: NodeUse(node, 0, None, None, None) for node in job.nodes}
     oldest = db.execute(

@@ -15,15 +15,14 @@ from rackwatch.core.times import format_time
 from rackwatch.plugins.slurm.records import Run
 from rackwatch.plugins.text import printable
 
-Cause = Literal["hardware", "job", "other work", "unclear"]
+Cause = Literal["hardware", "job", "other work", "sensors", "silence", "unclear"]
 
-# Faults of the instruments, or of a node while it has no job, do nothing to a job.
-_HARMLESS = {
-    Kind.MONITORING,
-    Kind.SENSOR_DROPOUT,
-    Kind.STUCK_SENSOR,
-    Kind.CROSS_PLANE_DRIFT,
-    Kind.IDLE_POWER,
+# The one is about Rackwatch itself, and the other about a node while it has no job.
+_TOUCH_NO_JOB = {Kind.MONITORING, Kind.IDLE_POWER}
+_INSTRUMENTS: dict[Kind, Cause] = {
+    Kind.SENSOR_DROPOUT: "silence",
+    Kind.STUCK_SENSOR: "sensors",
+    Kind.CROSS_PLANE_DRIFT: "sensors",
 }
 _HARDWARE = {
     Kind.RACK_COMMON_MODE,
@@ -50,6 +49,14 @@ _CAUSES: dict[Cause, tuple[str, str]] = {
     "other work": (
         "The node was shared, and this looks more like other work on it than like your job.",
         "If the job failed or was slow, run it again, perhaps with --exclusive.",
+    ),
+    "sensors": (
+        "This looks like the hardware's sensors, not like anything in your job.",
+        "Nothing: it does not affect your results, though the job's energy figure may be off.",
+    ),
+    "silence": (
+        "This looks like the hardware that reports readings, not like anything in your job.",
+        "Nothing, unless the job failed then: the node may have gone down, so run it again.",
     ),
     "unclear": (
         "We cannot tell whether the hardware or the job is the cause.",
@@ -78,7 +85,7 @@ def paged_alerts(db: Connection, jobs: Sequence[Job]) -> list[Alert]:
         return []
     wanted = AlertFilter(
         tiers=(Tier.CONFIRMED, Tier.CRITICAL),
-        kinds=[kind for kind in Kind if kind not in _HARMLESS],
+        kinds=[kind for kind in Kind if kind not in _TOUCH_NO_JOB],
         nodes={node for job in jobs for node in job.nodes},
         since=min(job.start for job in jobs),
     )
@@ -129,9 +136,11 @@ def _met(job: Job, alert: Alert) -> bool:
         return False
     if alert.end is not None and alert.end <= job.start:
         return False
+    was_there = job.start <= alert.raised_at and (job.end is None or alert.raised_at <= job.end)
+    if alert.kind in _INSTRUMENTS:
+        return was_there  # a sensor can stay broken for weeks, and harms none of the later jobs
     # An alert on a workload stays open a while after it, which says nothing of the next job.
     named = any(share.job_id == job.job_id for share in alert.jobs)
-    was_there = job.start <= alert.raised_at and (job.end is None or alert.raised_at <= job.end)
     return alert.kind in _HARDWARE or named or was_there
 
 
@@ -154,6 +163,8 @@ def _finding(job: Job, alert: Alert) -> Finding:
 def _cause(job: Job, alert: Alert) -> Cause:
     if alert.kind in _HARDWARE:
         return "hardware"
+    if alert.kind in _INSTRUMENTS:
+        return _INSTRUMENTS[alert.kind]
     if alert.kind not in _ADVICE_ON_THE_JOB or not alert.jobs:
         return "unclear"
     return "job" if alert.jobs[0].job_id == job.job_id else "other work"

@@ -5,7 +5,7 @@ from statistics import median
 
 from msgspec import Struct
 
-from rackwatch.controller.jobs.energy import NodeUse, node_uses
+from rackwatch.controller.jobs.energy import NodeUse, node_uses, total_energy
 from rackwatch.controller.jobs.ledger import runs_of
 from rackwatch.controller.jobs.notes import Finding, findings, paged_alerts
 from rackwatch.core.config.site import Config
@@ -54,12 +54,13 @@ def _report(db: Connection, config: Config, run: Run) -> JobReport:
     end = max(now, job.start) if job.end is None else job.end
     uses = node_uses(db, config, job, end)
     powers = [use.mean_power_w for use in uses if use.mean_power_w is not None]
+    energy = total_energy(uses, end - job.start)
     return JobReport(
         run=run,
         seconds=end - job.start,
         shared=_was_shared(db, job, end),
-        energy_kwh=round(sum(use.energy_kwh or 0 for use in uses), 4) if powers else None,
-        measured_share=sum(use.measured_s for use in uses) / len(uses) / max(end - job.start, 1),
+        energy_kwh=energy.kwh,
+        measured_share=energy.measured_share,
         median_power_w=median(powers) if powers else None,
         uses=uses,
         findings=findings(job, paged_alerts(db, [job])),

@@ -6,6 +6,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rackwatch.controller.api import Caller
+from rackwatch.controller.jobs.ledger import runs_of
+from rackwatch.controller.jobs.notes import findings, paged_alerts
 from rackwatch.controller.paging import acks, outbox, silences
 from rackwatch.controller.paging.routes import is_page
 from rackwatch.controller.store.alerts import AlertFilter, find_alerts, get_alert
@@ -32,9 +34,12 @@ def listing(
 ) -> list[Listed]:
     acknowledged = {alert_id: ack.user for alert_id, ack in acks.holding(conn).items()}
     in_force = silences.in_force(conn, now)
-    alerts = [_seen_by(viewer, alert) for alert in find_alerts(conn, wanted, limit)]
-    if wanted.job_id and not viewer.is_admin:
-        alerts = [a for a in alerts if any(job.job_id == wanted.job_id for job in a.jobs)]
+    found = (
+        _of_job(conn, wanted, wanted.job_id, viewer)[:limit]
+        if wanted.job_id
+        else find_alerts(conn, wanted, limit)
+    )
+    alerts = [_seen_by(viewer, alert) for alert in found]
     return [
         Listed(
             alert,
@@ -53,6 +58,23 @@ def dossier(conn: Connection, alert_id: str, viewer: Caller = ADMIN) -> Dossier:
         [_seen_by(viewer, member) for member in members],
         _history(conn, alert.id) if viewer.is_admin else [],  # remarks may name anybody's job
     )
+
+
+def _of_job(conn: Connection, wanted: AlertFilter, job_id: str, viewer: Caller) -> list[Alert]:
+    """Those that name the job, and those that its report lists. An alert names only a few jobs."""
+    found = {
+        alert.id: alert
+        for alert in find_alerts(conn, wanted)
+        if viewer.is_admin or any(job.job_id == job_id for job in _seen_by(viewer, alert).jobs)
+    }
+    runs = runs_of(conn, job_id)
+    jobs = [run.job for run in runs if viewer.is_admin or run.job.user == viewer.user]
+    paged = paged_alerts(conn, jobs)
+    if touched := {finding.alert_id for job in jobs for finding in findings(job, paged)}:
+        since = min(job.start for job in jobs) if wanted.since is None else wanted.since
+        near = find_alerts(conn, replace(wanted, job_id=None, since=since))
+        found |= {alert.id: alert for alert in near if alert.id in touched}
+    return sorted(found.values(), key=lambda alert: (-alert.raised_at, alert.id))
 
 
 def _seen_by(viewer: Caller, alert: Alert) -> Alert:

@@ -11,6 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from rackwatch.controller.jobs import ledger, views
+from rackwatch.controller.jobs.energy import Energy, node_uses, total_energy
 from rackwatch.controller.paging import acks, silences
 from rackwatch.controller.paging.dossier import dossier
 from rackwatch.controller.store.alerts import AlertFilter
@@ -28,6 +29,7 @@ from rackwatch.models.minute import Minute
 
 # Slurm's figures are stored for all nodes together, so a large site charts only the last hours.
 MOST_LOAD_NODE_MINUTES = 3_600_000
+MOST_ENERGY_RACK_MINUTES = 20_000
 _VERDICTS = {"true": "a real fault", "false": "a false alarm"}
 
 
@@ -85,6 +87,12 @@ class LiveSource(AlertTables):
 
     def runs(self, job_id: str) -> list[Job]:
         return [run.job for run in ledger.runs_of(self.conn, job_id)] if self.is_admin else []
+
+    def energy(self, job: Job, end: int) -> Energy | None:
+        seconds = end - job.start
+        if len(self._by_rack(job.nodes)) * seconds > MOST_ENERGY_RACK_MINUTES * MINUTE:
+            return None
+        return total_energy(node_uses(self.conn, self.config, job, end), seconds)
 
     def labels(self, node: str, window: Window) -> list[Label]:
         return [

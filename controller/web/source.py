@@ -7,6 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
+from rackwatch.controller.jobs.energy import Energy
 from rackwatch.controller.store import alerts as tables
 from rackwatch.controller.store.alerts import AlertFilter
 from rackwatch.controller.web.charts import Array, Window
@@ -63,6 +64,9 @@ class Source(Protocol):
 
     def runs(self, job_id: str) -> list[Job]:
         """Every run under that id, oldest first."""
+
+    def energy(self, job: Job, end: int) -> Energy | None:
+        """None where working it out would make the page slow."""
 
     def labels(self, node: str, window: Window) -> list[Label]: ...
 

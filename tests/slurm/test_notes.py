@@ -17,6 +17,8 @@ from support.slurm_rig import T0, Rig, make_alert
 from rackwatch.cli.main import main
 from rackwatch.controller.api import Caller
 from rackwatch.controller.jobs.report import JobReport
+from rackwatch.controller.paging.dossier import listing
+from rackwatch.controller.store.alerts import AlertFilter
 from rackwatch.controller.store.telemetry import save_minute
 from rackwatch.core.alerts import JobShare, Kind, Tier
 from rackwatch.core.config.slurm import MailConfig
@@ -94,7 +96,8 @@ def test_an_owner_is_told_once_and_a_healthy_job_gets_nothing(rig):
     [
         {"tier": Tier.CANDIDATE},
         {"kind": Kind.MONITORING},
-        {"kind": Kind.STUCK_SENSOR},
+        {"kind": Kind.IDLE_POWER},
+        {"kind": Kind.STUCK_SENSOR, "start": T0 - 600, "raised_at": T0 - 500},
         {"start": T0 - 600, "raised_at": T0 - 500, "end": T0},
         {"start": T0 + 100},
         {"kind": Kind.MEMORY_LEAK, "start": T0 - 600, "raised_at": T0 - 500},
@@ -104,6 +107,27 @@ def test_an_alert_that_did_not_touch_the_job_makes_no_note(rig, change):
     rig.slurm.start(1, "node01")
     run_with(rig, make_alert(**change))
     assert not rig.lines
+
+
+@pytest.mark.parametrize("kind", sorted(set(Kind) - {Kind.MONITORING, Kind.IDLE_POWER}))
+def test_every_kind_of_fault_under_a_job_makes_a_note(rig, kind):
+    rig.slurm.start(1, "node01")
+    run_with(rig, make_alert(kind=kind))
+    assert list(notes(rig)) == ["1"]
+    if "sensor" in kind:
+        assert "not like anything in your job" in notes(rig)["1"]
+
+
+def test_a_search_by_job_finds_what_its_report_lists_for_its_owner_alone(rig):
+    rig.slurm.start(12, "node01", alias="9_3")
+    run_with(rig, make_alert(), make_alert("elsewhere", nodes=("node02",)))
+
+    def found(job_id, user, **more):
+        wanted, caller = AlertFilter(job_id=job_id, **more), Caller(user, is_admin=user == "root")
+        return [row.alert.id for row in listing(rig.db.conn, wanted, T0, None, caller)]
+
+    assert found("12", "root") == found("9_3", "alice") == found("9", "alice") == ["a1"]
+    assert found("12", "bob") == found("12", "root", kinds=[Kind.OVERHEAT]) == []
 
 
 def test_on_a_shared_node_neither_note_shows_the_other_job(rig):

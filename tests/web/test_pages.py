@@ -2,14 +2,16 @@ import dataclasses
 import re
 
 import numpy as np
+import pytest
 from msgspec.structs import replace
 from support.web import served
 
 from rackwatch.controller.jobs.ledger import Ledger
 from rackwatch.controller.store.alerts import get_alert, save_alerts
+from rackwatch.controller.web import live
 from rackwatch.core.alerts import Evidence, JobShare, Kind
 from rackwatch.core.jobs import Job, NodeState
-from rackwatch.lab.bench.web import PAGES
+from rackwatch.lab.bench.web import JOB_LENGTH, JOB_WIDTH, PAGES
 from rackwatch.plugins.slurm.records import Run
 
 MARKUP = '"><img src=x onerror=alert(1)>{{7*7}}'
@@ -37,6 +39,14 @@ def test_an_alert_shows_what_explains_it(admin):
     ):
         assert part in page
     assert page.count('<path class="peer"') % 3 == 0
+
+
+def test_a_jobs_page_gives_its_energy_unless_that_would_be_slow(admin, monkeypatch):
+    # Four nodes at about 700 W, for half of JOB_LENGTH so far.
+    kwh = float(re.search(r"([\d.]+) kWh", admin.get("/jobs/1000").text)[1])
+    assert kwh == pytest.approx(JOB_WIDTH * 0.7 * JOB_LENGTH / 2 / 3600, rel=0.15)
+    monkeypatch.setattr(live, "MOST_ENERGY_RACK_MINUTES", 1)
+    assert "see rackwatch job 1000" in admin.get("/jobs/1000").text
 
 
 def test_the_list_filters_and_turns_pages(tmp_path, visit):

@@ -56,6 +56,7 @@ def test_one_private_file_leads_from_the_list_to_an_alert_its_job_and_its_node(
         assert lines == [1, 1, 5]
         assert shown.get_by_role("button").count() == 0
         shown.locator("dd").get_by_role("link", name=alert.jobs[0].job_id).click()
+        shown.get_by_text(re.compile(r"[1-9].* kWh")).wait_for()
         shown.locator("td.where").get_by_role("link").click()
         shown.get_by_text("Alerts on this node").wait_for()
         assert fetched == [path.as_uri()]

@@ -53,6 +53,7 @@ def job_page(source: Source, job_id: str) -> Page:
     context = listing(source, alerts) | {
         "job": job,
         "end": end,
+        "energy": source.energy(job, end),
         "other_runs": [run for run in runs if run is not job],
         "charts": charts,
         "alerted": alerted,
