@@ -10,13 +10,14 @@ from rackwatch.core.alerts import Alert, alert_from_json
 from rackwatch.core.errors import InputError
 from rackwatch.models.scoring import Evaluation, Score
 
-# Scoring needs none of these, so another tool's alerts may leave them out.
-_UNSCORED = {"probability": 0.0, "summary": "", "action": "", "scope": "node", "evidence": []}
+_SCORED = ("tier", "kind", "nodes", "start", "end", "raised_at")
+# Scoring needs none of the rest, so another tool's alerts may leave it out or shape it otherwise.
+_UNSCORED = {"probability": 0.0, "summary": "", "action": "", "scope": "node"}
 
 
 def read_alerts(path: Path) -> list[Alert]:
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
+        lines = path.read_text(encoding="utf-8-sig").split("\n")
     except (OSError, UnicodeDecodeError) as error:
         raise InputError(f"{path} cannot be read ({error}): give the output of --json") from None
     alerts = {}
@@ -24,8 +25,9 @@ def read_alerts(path: Path) -> list[Alert]:
         try:
             if line.strip():
                 fields = msgspec.json.decode(line, type=dict[str, Any])
-                alert = alert_from_json({"id": str(number)} | fields | _UNSCORED)
-                alerts[alert.id] = alert
+                key = str(fields.get("id") or f"line {number}")
+                scored = {name: fields[name] for name in _SCORED if name in fields}
+                alerts[key] = alert_from_json({"id": key} | scored | _UNSCORED)
         except (msgspec.DecodeError, InputError) as error:
             raise InputError(f"{path}, line {number}: {error}: give the output of --json") from None
     return list(alerts.values())

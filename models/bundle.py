@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -10,6 +11,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from rackwatch.core.alerts import Tier
 from rackwatch.core.errors import InputError
 from rackwatch.models.arrays import Array
 from rackwatch.models.detectors.interface import Fitted, find_detector
@@ -80,8 +82,12 @@ class Bundle(Portable):
         )
         files[_MANIFEST] = msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
         folder.mkdir(mode=0o750, parents=True, exist_ok=True)
-        for name, data in files.items():
-            (folder / name).write_bytes(data)
+        # A full disk must not cost the bundle that is there already.
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".draft-") as draft:
+            for name, data in files.items():
+                Path(draft, name).write_bytes(data)
+            for name in files:
+                Path(draft, name).replace(folder / name)
 
     @staticmethod
     def load(folder: Path) -> "Bundle":
@@ -122,6 +128,11 @@ def _read(folder: Path) -> tuple[_Manifest, dict[str, bytes]]:
     for name, data in files.items():
         if hashlib.sha256(data).hexdigest() != manifest.sha256[name]:
             raise InputError(f"{folder / name} is corrupt: restore the bundle, or train again")
+    parts = [f"detector.{name}" for name in manifest.detectors]
+    parts += [f"archetypes.{number}" for number in range(len(manifest.archetypes))]
+    needed = {"fusion.trees.onnx", *(f"{part}.npz" for part in ("fusion", *parts))}
+    if not needed <= files.keys() or len(manifest.thresholds) != len(Tier):
+        raise InputError(f"{folder / _MANIFEST} is corrupt: restore the bundle, or train again")
     if manifest.features != list(FEATURES):
         raise InputError(f"{folder} was trained on other fusion features: train again")
     return manifest, files

@@ -29,6 +29,7 @@ class Pipeline:
         self._bundle, self._settings = bundle, settings
         self._state = State({})
         self._phases: Phases | None = None
+        self._layout: Layout | None = None  # None has the next step set the phases up again
         self._alerts: dict[str, Alert] = {}
         self._monitoring = Monitoring()
         self._findings: list[Finding] = []
@@ -51,7 +52,7 @@ class Pipeline:
         return [*self._monitoring.update(minute, layout), *changes]
 
     def use(self, bundle: Bundle) -> None:
-        self._bundle, self._phases = bundle, None
+        self._bundle, self._layout = bundle, None
 
     def traces(self) -> list[Trace]:
         """The last step's figures for each open alert whose check could tell."""
@@ -89,27 +90,38 @@ class Pipeline:
             for alert in alerts.values()
             if alert.check.startswith(PREFIX)
         }
-        kept = {key: alert for key, alert in alerts.items() if alert.check in CHECKS}
+        kept = {key: alert for key, alert in alerts.items() if not alert.check.startswith(PREFIX)}
+        pages = {key for key, alert in kept.items() if alert.tier is not Tier.CANDIDATE}
         for episode in self.episodes:
-            episode.alert_id = episode.alert_id if episode.alert_id in kept else None
-            episode.host_id = episode.host_id if episode.host_id in kept else None
-        spoken_for = {episode.alert_id for episode in self.episodes if not episode.host_id}
-        spoken_for = {key for key in spoken_for if key and kept[key].tier is Tier.CANDIDATE}
-        spoken_for |= {key for e in self.episodes if e.host_id for key in (e.host_id, e.alert_id)}
-        for alert in kept.values():
-            if alert.id not in spoken_for:
-                for episode in _episodes_of(alert):
-                    self.episodes.add(episode)
-        self._alerts = kept
+            if episode.host_id and episode.host_id not in pages:
+                episode.host_id = episode.tier = None
+            own = episode.alert_id
+            if own not in kept or (own in pages and own != episode.host_id):
+                episode.alert_id = None
+        spoken_for = {key for e in self.episodes for key in (e.host_id, e.alert_id)}
+        # Pages first, so that a member's own alert takes its place in its incident.
+        for alert in sorted(kept.values(), key=lambda alert: alert.id not in pages):
+            if alert.id not in spoken_for and alert.check in CHECKS:
+                host_id = next((key for key in (alert.id, alert.parent) if key in pages), None)
+                for episode in _episodes_of(alert, host_id):
+                    self._take_on(episode)
+        self._alerts, self._layout, self._findings = kept, None, []
+
+    def _take_on(self, episode: Episode) -> None:
+        known = self.episodes.by_check[episode.check_name].get(episode.subject)
+        if known and known.alert_id and known.alert_id != known.host_id and not episode.alert_id:
+            episode.alert_id = known.alert_id
+        if episode.host_id or not (known and known.host_id):
+            self.episodes.add(episode)
 
     def _fit_to(self, minute: Minute) -> list[Episode]:
-        layout = self._phases.layout if self._phases else None
+        layout = self._layout
         same_fleet = layout and (minute.fleet is layout.fleet or minute.fleet == layout.fleet)
         if layout and same_fleet and minute.signals == layout.given:
             return []
         layout = Layout(minute.fleet, minute.signals, self._state.labels.get("sensor", ()))
         self._phases = Phases(layout, self._state, self._bundle, self._settings)
-        self._state = self._phases.state
+        self._state, self._layout = self._phases.state, layout
         return self.episodes.keep_to(layout)
 
     def _fuse(self) -> None:
@@ -150,7 +162,7 @@ class Pipeline:
         )
 
 
-def _episodes_of(alert: Alert) -> list[Episode]:
+def _episodes_of(alert: Alert, host_id: str | None) -> list[Episode]:
     subjects = alert.racks if CHECKS[alert.check].of_rack else alert.nodes
     return [
         Episode(
@@ -158,11 +170,11 @@ def _episodes_of(alert: Alert) -> list[Episode]:
             subject=subject,
             start=alert.start,
             last_hit=alert.raised_at,
-            reading=Reading(alert.evidence[0].signal, math.nan, math.nan),
+            reading=Reading("", math.nan, math.nan),
             probability=alert.probability,
             tier=alert.tier,
             alert_id=alert.id if subject == subjects[0] else None,
-            host_id=None if alert.tier is Tier.CANDIDATE else alert.id,
+            host_id=host_id,
         )
         for subject in subjects
     ]

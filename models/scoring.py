@@ -10,7 +10,7 @@ from rackwatch.core.times import MINUTE
 from rackwatch.models.minute import Fleet
 
 BEFORE_S, AFTER_S = 60 * MINUTE, 30 * MINUTE
-UNSURE = "unsure"
+UNSURE, HEALTHY = "unsure", "healthy"
 _SLOW_KINDS = (Kind.THERMAL_DRIFT, Kind.MEMORY_LEAK, Kind.STUCK_SENSOR)
 
 
@@ -78,7 +78,8 @@ def label_nodes(label: Label, fleet: Fleet) -> frozenset[str]:
 def evaluate(
     alerts: Iterable[Alert], labels: Iterable[Label], fleet: Fleet, since: int = 0
 ) -> Evaluation:
-    located = [(label, label_nodes(label, fleet)) for label in labels]
+    told = sorted((label for label in labels if label.kind != HEALTHY), key=lambda x: x.start)
+    located = [(label, label_nodes(label, fleet)) for label in told]
     unsure = [(label, nodes) for label, nodes in located if label.kind == UNSURE]
     events = [pair for pair in located if pair[0].kind != UNSURE and pair[0].start >= since]
     pages = [
@@ -90,7 +91,9 @@ def evaluate(
     ]
     result = Evaluation(_paper_score(pages, events))
     for page in pages:
-        match = next((event for event in events if _is_for(page, *event)), None)
+        fitting = (event for event in events if _is_for(page, *event))
+        # Of overlapping events, it is for the one that it names, else for the earliest.
+        match = min(fitting, key=lambda event: event[0].kind != page.kind, default=None)
         if match:
             events.remove(match)
             result.hits.append((match[0], page))
@@ -102,7 +105,7 @@ def evaluate(
 
 def _is_unsure(page: Alert, spans: list[tuple[Label, frozenset[str]]]) -> bool:
     excused = (nodes for span, nodes in spans if span.start <= page.raised_at <= span.end + AFTER_S)
-    return set(page.nodes) <= set().union(*excused)
+    return bool(page.nodes) and set(page.nodes) <= set().union(*excused)
 
 
 def _is_for(page: Alert, event: Label, nodes: frozenset[str]) -> bool:

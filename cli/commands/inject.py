@@ -5,6 +5,8 @@ import click
 from rackwatch.cli.detection import open_recording, recording_argument
 from rackwatch.cli.labelled import write_labelled
 from rackwatch.cli.options import TIME
+from rackwatch.core.errors import InputError
+from rackwatch.core.times import format_time
 from rackwatch.lab.injected import Injected
 
 
@@ -18,4 +20,7 @@ def command(folder: Path, out: Path, since: int | None, rate: float, seed: int) 
     """Copy a recording with faults added, and list them in OUT.labels.csv."""
     recording = open_recording(folder)
     since = since or (recording.start + recording.end) // 2
+    if since >= recording.end:
+        end = format_time(recording.end)
+        raise InputError(f"{folder} ends at {end}: give --since an earlier time")
     write_labelled(out, Injected(recording, since, rate, seed))

@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from rackwatch.cli.labelled import write_labelled
+from rackwatch.core.errors import InputError
 from rackwatch.lab.simulator.cluster import Simulation
 from rackwatch.lab.simulator.scenario import Scenario
 
@@ -36,5 +37,7 @@ from rackwatch.lab.simulator.scenario import Scenario
 @click.option("--seed", type=click.IntRange(0), default=0, help="Another seed, another cluster.")
 def command(folder: Path, **options: Any) -> None:
     """Write a simulated cluster's recording to DIR, and its faults to DIR.labels.csv."""
+    if options["quiet_days"] > options["days"]:
+        raise InputError("--quiet-days is more than --days: lower it, or raise --days")
     background = min(Scenario.background_rate, options["fault_rate"])
     write_labelled(folder, Simulation(Scenario(background_rate=background, **options)))

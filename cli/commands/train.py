@@ -18,11 +18,7 @@ def command(
     folder: Path, until: int | None, out: Path, settings: DetectionConfig, slurm: bool
 ) -> None:
     """Train a model bundle on a recording. No labels are needed."""
-    if (
-        out.exists()
-        and not (out / "manifest.json").exists()
-        and (out.is_file() or any(out.iterdir()))
-    ):
+    if out.exists() and not (out / "fusion.npz").exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} exists and is not a bundle: give --out a new folder")
     bundle = detection.train_on(detection.open_recording(folder), settings, until, slurm)
     bundle.save(out)

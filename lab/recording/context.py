@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from duckdb import DuckDBPyConnection
+from msgspec.structs import replace
 
 from rackwatch.core.alerts import Label
 from rackwatch.core.errors import InputError
@@ -20,7 +21,6 @@ _SACCT = {
     "jobname": "name",
     "nodelist": "nodes",
     "alloccpus": "cpus",
-    "ncpus": "cpus",
 }
 _LABEL_COLUMNS = ("start", "end", "scope", "target", "kind")
 
@@ -30,12 +30,14 @@ def read_fleet(connection: DuckDBPyConnection, path: Path | None, measured: Iter
     known: dict[str, tuple[str, str, int]] = {}
     if path:
         table = Table(connection, path, ["node"])
-        columns = (*map(table.text, ("node", "rack", "type")), table.number("cpus"))
-        for node, rack, kind, cpus in table.rows(*columns):
-            facts = rack or "", kind or "", int(cpus or 0)
-            if node and known.setdefault(node, facts) != facts:
-                raise InputError(f"{path} lists {node} twice, differently: keep one row")
-    names = sorted({*known, *measured}, key=_natural)
+        columns = (*map(table.text, ("node", "rack", "type")), table.count("cpus"))
+        for cell, rack, kind, cpus in table.rows(*columns):
+            facts = rack or "", kind or "", cpus or 0
+            for node in _hostlist(path, cell) if "[" in (cell or "") else filter(None, [cell]):
+                if known.setdefault(node, facts) != facts:
+                    raise InputError(f"{path} lists {node} twice, differently: keep one row")
+    racked = (node for node, (rack, _, _) in known.items() if rack)  # a "Total" row has none
+    names = sorted({*racked, *measured}, key=_natural)
     racks, types, counts = zip(*(known.get(node, ("", "", 0)) for node in names), strict=True)
     return Fleet(tuple(names), racks, types, counts)
 
@@ -45,45 +47,59 @@ def read_jobs(connection: DuckDBPyConnection, path: Path) -> list[Job]:
     jobs = []
     for job_id, user, name, nodes, cpus, start, end, split, suspended in table.rows(
         *map(table.text, ("job_id", "user", "name", "nodes")),
-        table.number("cpus"),
+        table.count("cpus" if "cpus" in table.columns else "ncpus"),
         *map(table.time, ("start", "end")),
         table.text("node_cpus"),
-        table.number("suspended"),
+        table.flag("suspended"),  # sacct's field of this name is a duration, and counts as no
     ):
-        # sacct also lists a job's steps, and jobs that never started.
-        if (
-            start is None
-            or nodes in (None, "None assigned")
-            or re.search(r"\.(?!0+$)", job_id or "")
-        ):
-            continue
+        if start is None or nodes in (None, "None assigned"):
+            continue  # it never ran
         if end is not None and end < start:
             raise InputError(f"{path}: job {job_id} ends before it starts: check its times")
         names = _hostlist(path, nodes)
         node_cpus = tuple(map(int, re.findall(r"\d+", split or "")))
         jobs.append(
             Job(
-                job_id or "",
-                user or "",
-                name or "",
+                _as_typed(job_id),
+                _as_typed(user),
+                _as_typed(name),
                 names,
-                int(cpus or 0),
+                cpus or 0,
                 int(start),
                 None if end is None else int(end),
                 node_cpus if len(node_cpus) == len(names) else (),
                 suspended=bool(suspended),
             )
         )
-    whole = {job.job_id for job in jobs}
-    return [job for job in jobs if "." not in job.job_id or job.job_id.split(".")[0] not in whole]
+    return _without_steps(jobs)
+
+
+def _without_steps(jobs: list[Job]) -> list[Job]:
+    """sacct lists job 12's steps as 12.batch and 12.0; a spreadsheet saves job 12 as 12.0."""
+    listed = {job.job_id for job in jobs}
+    return [
+        replace(job, job_id=job.job_id.removesuffix(".0"))
+        for job in jobs
+        if "." not in job.job_id or job.job_id.split(".")[0] not in listed
+    ]
+
+
+def _as_typed(cell: str | None) -> str:
+    """Less the quote that kept a spreadsheet from running it."""
+    return re.sub(r"^'(?=[-=+@\t\r])", "", cell or "")
 
 
 def read_maintenance(connection: DuckDBPyConnection, path: Path) -> list[Maintenance]:
     table = Table(connection, path, ["start", "end"])
+    rows = table.rows(*map(table.time, ("start", "end")), table.text("nodes"))
     return [
-        Maintenance(*_span(path, start, end), _hostlist(path, nodes) if nodes else ())
-        for start, end, nodes in table.rows(*map(table.time, ("start", "end")), table.text("nodes"))
+        Maintenance(*_span(path, start, end), () if _all(nodes) else _hostlist(path, nodes))
+        for start, end, nodes in rows
     ]
+
+
+def _all(nodes: str | None) -> bool:
+    return (nodes or "all").lower() in ("all", "*")
 
 
 def read_labels(path: Path) -> list[Label]:
@@ -93,9 +109,11 @@ def read_labels(path: Path) -> list[Label]:
         *map(table.time, _LABEL_COLUMNS[:2]), *map(table.text, _LABEL_COLUMNS[2:])
     ):
         if (scope or "").lower() not in ("node", "rack", "cluster"):
-            raise InputError(f"{path}, column scope: {scope!r} is not node, rack or cluster")
+            raise InputError(f"{path}, column scope: {scope or ''!r} is not node, rack or cluster")
         span = _span(path, start, end)
-        labels.append(Label(*span, scope.lower(), target or "", (kind or "").lower()))
+        labels.append(
+            Label(*span, scope.lower(), target or "", re.sub(r"[ -]", "_", (kind or "").lower()))
+        )
     return labels
 
 
@@ -118,7 +136,7 @@ def _span(path: Path, start: float | None, end: float | None) -> tuple[int, int]
 
 def _hostlist(path: Path, text: str) -> tuple[str, ...]:
     try:
-        return expand(text)
+        return expand(",".join(re.split(r"[\s;,]+", text)).strip(","))
     except InputError as error:
         raise InputError(f"{path}, column nodes: {error}") from None
 

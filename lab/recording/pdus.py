@@ -21,7 +21,8 @@ class PduTable:
         table.store(
             "meters",
             f"FROM (SELECT {step} AS step, {table.text('rack')} AS rack, "
-            f"coalesce({table.text('pdu')}, '') AS pdu, coalesce({table.text('outlet')}, '') AS outlet, "
+            f"coalesce({table.text('pdu')}, '') AS pdu, "
+            f"coalesce({table.text('outlet')}, '') AS outlet, "
             f"{table.number('power_w')} AS watts FROM {table.source}) "
             "SELECT step, rack, pdu, outlet, avg(watts) AS watts "
             "WHERE step IS NOT NULL AND isfinite(watts) GROUP BY ALL ORDER BY 1",
@@ -39,6 +40,8 @@ class PduTable:
             GROUP BY ALL HAVING count(watts) = count(*) ORDER BY 1
         """)
         outlets = connection.execute("SELECT DISTINCT outlet FROM known").fetchall()
+        racks = connection.execute("SELECT DISTINCT rack FROM known").fetchall()
+        self.racks = {rack for (rack,) in racks}
         self.has_node_outlets = any(outlet in fleet.row for (outlet,) in outlets)
 
     def read(self, first: int, last: int) -> tuple[dict[int, dict[str, float]], Array | None]:

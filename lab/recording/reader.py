@@ -1,6 +1,6 @@
 """Streams a recording as the `Minute`s that a controller would have closed."""
 
-import re
+import logging
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,25 +15,17 @@ from rackwatch.core.jobs import Job, NodeState
 from rackwatch.lab.recording import context
 from rackwatch.lab.recording.jobs import JobTimeline
 from rackwatch.lab.recording.pdus import PduTable
+from rackwatch.lab.recording.states import parse_state, usual_states
 from rackwatch.lab.recording.tables import SUFFIXES, Table, connect, find_table
 from rackwatch.lab.recording.telemetry import Telemetry
 from rackwatch.models.arrays import Array
 from rackwatch.models.minute import Minute
+from rackwatch.models.preprocess.layout import Layout
+
+log = logging.getLogger(__name__)
 
 _CHUNK_CELLS = 200_000  # node-steps fetched at once
-# Where no column gives Slurm's state, these types, or else names, mark nodes that it does not know.
-_SERVICE = re.compile(
-    r"login|head|front|admin|mgmt|manage|service|stor|nfs|oss|mds|dtn|gateway", re.I
-)
-# Slurm's words and ours, most telling first.
-_STATES = {
-    "down|fail|no.?resp": NodeState.DOWN,
-    "power|~": NodeState.POWER_SAVING,
-    "boot|#": NodeState.BOOTING,
-    "drain|drng|maint": NodeState.DRAINED,
-    "comp": NodeState.COMPLETING,
-    "idle|alloc|mix|in_service|plan|res": NodeState.IN_SERVICE,
-}
+_MOST_NAMED = 8
 
 
 class Recording:
@@ -52,23 +44,29 @@ class Recording:
         jobs, maintenance, pdus, blind = (
             find_table(folder, name) for name in ("jobs", "maintenance", "pdu", "blind_spots")
         )
-        self._jobs = JobTimeline(context.read_jobs(connection, jobs) if jobs else ())
-        self._has_jobs = jobs is not None
-        self._usual_states = np.array(
-            [
-                NodeState.UNKNOWN
-                if not jobs or _SERVICE.match(kind or node)
-                else NodeState.IN_SERVICE
-                for node, kind in zip(self.fleet.nodes, self.fleet.types, strict=True)
-            ],
-            np.int8,
-        )
+        listed = context.read_jobs(connection, jobs) if jobs else []
+        on_fleet = any(node in self.fleet.row for job in listed for node in job.nodes)
+        # Jobs under other names would leave every working node looking idle.
+        self._jobs, self._has_jobs = JobTimeline(listed), bool(jobs) and (on_fleet or not listed)
+        if jobs and not self._has_jobs:
+            log.warning("%s is left out: it names no node as %s does", jobs, path.name)
+        self._usual_states = usual_states(self.fleet, self._has_jobs)
         self._windows = context.read_maintenance(connection, maintenance) if maintenance else []
         self._pdus = PduTable(connection, pdus, self.fleet, self._grid) if pdus else None
         self._blind_spots = _read_blind_spots(Table(connection, blind, ["time"])) if blind else {}
         self._outlets = bool(self._pdus and self._pdus.has_node_outlets)
         self._outlets &= signals.OUTLET_POWER not in telemetry.signals
         self.signals = telemetry.signals + (signals.OUTLET_POWER,) * self._outlets
+        self._warn_of_unused(path, pdus)
+
+    def _warn_of_unused(self, telemetry: Path, pdus: Path | None) -> None:
+        checked = Layout(self.fleet, self.signals).row
+        if extras := [name for name in self.signals if name not in checked]:
+            names = ", ".join(extras[:_MOST_NAMED]) + ", ..." * (len(extras) > _MOST_NAMED)
+            log.warning("%s: kept, but not signals that a check reads: %s", telemetry, names)
+        if self._pdus and (strays := self._pdus.racks - set(self.fleet.racks)):
+            names = ", ".join(sorted(map(str, strays))[:_MOST_NAMED])
+            log.warning("%s: the nodes table puts no node in these racks: %s", pdus, names)
 
     def minutes(self, start: int, end: int) -> Iterator[Minute]:
         bounds = np.array([max(start, self.start), min(end, self.end + 1)])
@@ -111,7 +109,7 @@ class Recording:
         if codes is None or not self._has_jobs:
             return np.broadcast_to(self._usual_states, shape)
         words = self._telemetry.words["slurm_state"]
-        states: Array = np.array([*map(_state, words), NodeState.UNKNOWN], np.int8)[codes]
+        states: Array = np.array([*map(parse_state, words), NodeState.UNKNOWN], np.int8)[codes]
         return states
 
     def _by_node(self, column: str, texts: dict[str, Array]) -> Callable[[int], dict[str, str]]:
@@ -127,11 +125,6 @@ class Recording:
             return found
 
         return at
-
-
-def _state(word: str) -> NodeState:
-    matches = (state for pattern, state in _STATES.items() if re.search(pattern, word.lower()))
-    return next(matches, NodeState.UNKNOWN)
 
 
 def _read_blind_spots(table: Table) -> dict[int, tuple[BlindSpot, ...]]:

@@ -23,6 +23,8 @@ _MISSING = "('', 'na', 'n/a', '#n/a', 'nan', 'null', 'none', 'unknown', '-')"
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _CLEAR_DATES = ("%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y")
 _DAY_FIRST, _MONTH_FIRST = ("%d/%m/%y", "%d/%m/%Y"), ("%m/%d/%y", "%m/%d/%Y")
+_GROUPED = r"-?[1-9]\d?\d?[{}]\d\d\d"
+_SAMPLE_CHARACTERS = 1 << 16  # from which the decimal mark is found
 _BAD = re.compile(r"\[\[(.*)\]\]", re.DOTALL)
 
 
@@ -52,7 +54,7 @@ class Table:
         aliases: Mapping[str, str] = {},
     ) -> None:
         self._connection, self.path, self._aliases = connection, path, aliases
-        self._separator = ","
+        self._decimal = "."
         with self._errors():
             self.source = self._open(required)
             described = connection.sql(f"DESCRIBE FROM {self.source}").fetchall()
@@ -71,12 +73,26 @@ class Table:
         if self._types.get(self.columns.get(column, ""), "VARCHAR") != "VARCHAR":
             return f"TRY_CAST({_name(self.columns[column])} AS DOUBLE)"
         text = self.text(column)
+        # Where the decimal mark is one of "." and ",", the other may be a thousands separator.
+        grouped = f"^{_GROUPED.format(',' if self._decimal == '.' else '.')}$"
         value = f"TRY_CAST(replace({text}, ',', '.') AS DOUBLE)"
-        if self._separator == ",":  # here "1,234" may hold a thousands separator
-            value = f"if(regexp_matches({text}, '^-?[1-9]\\d?\\d?,\\d{{3}}$'), NULL, {value})"
+        value = f"if(regexp_matches({text}, '{grouped}'), NULL, {value})"
+        if self._decimal == ".":
+            value = f"coalesce(TRY_CAST({text} AS DOUBLE), {value})"  # the quick way first
         cure = "a plain number: write it as 1234.5, with no unit or thousands separator"
-        plain = f"TRY_CAST({text} AS DOUBLE)"
-        return self._checked(column, f"coalesce({plain}, {value})", cure) if strict else value
+        return self._checked(column, value, cure) if strict else value
+
+    def count(self, column: str) -> str:
+        return f"nullif(greatest(TRY_CAST({self.number(column)} AS INT), 0), 0)"
+
+    def flag(self, column: str) -> str:
+        """As 1 or 0, or the share of the time."""
+        word = f"lower({self.text(column)})"
+        return (
+            f"CASE WHEN {word} IN ('on', 'true', 'yes') THEN 1 "
+            f"WHEN {word} IN ('off', 'false', 'no') THEN 0 "
+            f"ELSE {self.number(column, strict=False)} END"
+        )
 
     def time(self, column: str) -> str:
         """As Unix seconds."""
@@ -136,7 +152,8 @@ class Table:
         file = _literal(re.sub(r"[*?\[]", r"[\g<0>]", str(self.path.absolute())))
         if self.path.suffix == ".parquet":
             return f"read_parquet({file}, hive_partitioning = false)"
-        skip, self._separator, header = self._find_header(required)
+        skip, separator, header, sample = self._find_header(required)
+        self._decimal = _decimal_mark(sample, separator)
         names = [cell.strip() or f"unnamed{place}" for place, cell in enumerate(header)]
         standard = [self._standard(name) for name in names]
         if len(names) > _MOST_COLUMNS:
@@ -145,20 +162,23 @@ class Table:
             if standard.count(name) > 1:
                 raise InputError(f"{self.path} has two columns for {name!r}: remove one")
         columns = ", ".join(f"{_literal(name)}: 'VARCHAR'" for name in (*names, _BEYOND))
-        too_long = _literal(
-            "[[a row has more cells than the header: quote text that holds commas]]"
-        )
+        # sacct quotes nothing, and a job's name may hold any character.
+        sacct = separator == "|" and "JobID" in names
+        cure = "make JobName sacct's last field" if sacct else "quote text that holds separators"
+        too_long = _literal(f"[[a row has more cells than the header: {cure}]]")
+        spills = "false" if sacct and names[-1] == "JobName" else f"trim({_name(_BEYOND)}) != ''"
+        quote = _literal("" if sacct else '"')
         # Lenient about line ends and short rows, but never about cells that would be dropped.
         return (
             f"(SELECT * EXCLUDE ({_name(_BEYOND)}) FROM read_csv({file}, columns = {{{columns}}}, "
-            f"delim = {_literal(self._separator)}, skip = {skip}, header = true, "
-            "auto_detect = false, quote = '\"', escape = '\"', hive_partitioning = false, "
+            f"delim = {_literal(separator)}, skip = {skip}, header = true, "
+            f"auto_detect = false, quote = {quote}, escape = {quote}, hive_partitioning = false, "
             "strict_mode = false, null_padding = true, "
             f"parallel = {self.path.stat().st_size > _PARALLEL_BYTES}) "
-            f"WHERE if(trim({_name(_BEYOND)}) != '', error({too_long}), true))"
+            f"WHERE if({spills}, error({too_long}), true))"
         )
 
-    def _find_header(self, required: Collection[str]) -> tuple[int, str, list[str]]:
+    def _find_header(self, required: Collection[str]) -> tuple[int, str, list[str], str]:
         """The first line that names the required columns; title rows may come before it."""
         opener = gzip.open if self.path.suffix == ".gz" else open
         with opener(self.path, "rt", encoding="utf-8-sig") as file:
@@ -167,7 +187,7 @@ class Table:
                 for separator in _SEPARATORS:
                     cells = next(csv.reader([line], delimiter=separator), [])
                     if set(required) <= set(map(self._standard, cells)):
-                        return number, separator, cells
+                        return number, separator, cells, file.read(_SAMPLE_CHARACTERS)
         raise InputError(f"{self.path} has no header row with the columns {', '.join(required)}")
 
     def _standard(self, name: str) -> str:
@@ -185,6 +205,18 @@ class Table:
                 raise InputError(f"{self.path}, {cell[1]}") from None
             reason = " ".join(str(error).split("Possible ")[0].split())[:300]
             raise InputError(f"{self.path} cannot be read: {reason}") from None
+
+
+def _decimal_mark(sample: str, separator: str) -> str:
+    """The mark that the first rows use where it cannot group thousands, else the customary one."""
+    rows = csv.reader(sample.split("\n")[:-1], delimiter=separator)
+    marks = {
+        found[1]
+        for cell in {cell.strip() for row in rows for cell in row}
+        if (found := re.fullmatch(r"-?\d+([.,])\d+", cell))
+        and not re.fullmatch(_GROUPED.format(".,"), cell)
+    }
+    return marks.pop() if len(marks) == 1 else "," if separator == ";" else "."
 
 
 def _parsed(text: str, dates: tuple[str, ...]) -> str:

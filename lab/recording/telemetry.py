@@ -26,7 +26,7 @@ class Telemetry:
         table = Table(connection, path, ["time", "node"])
         names = [name for name in table.columns if name not in _NEVER_SIGNALS]
         self._texts = [name for name in TEXT_COLUMNS if name in table.columns]
-        numbers = [table.number(name, strict=bool(_OURS.fullmatch(name))) for name in names]
+        numbers = [_reading(table, name) for name in names]
         time, node = table.time("time"), table.text("node")
         cells = [
             f"coalesce({time}, {table.fail('node', 'has a row with no time')}) AS time",
@@ -34,7 +34,8 @@ class Telemetry:
             *(f"TRY_CAST({number} AS FLOAT) AS v{place}" for place, number in enumerate(numbers)),
             *(f"{table.text(name)} AS {name}" for name in self._texts),
         ]
-        filled = f"{table.text('time')} IS NOT NULL OR {node} IS NOT NULL"
+        given = ["time", "node", *filter(_OURS.fullmatch, names)]
+        filled = " OR ".join(f"{table.text(name)} IS NOT NULL" for name in given)
         table.store(
             "telemetry", f"SELECT {', '.join(cells)} FROM {table.source} WHERE {filled} ORDER BY 1"
         )
@@ -79,7 +80,8 @@ class Telemetry:
         columns = np.stack([found[f"v{place}"] for place in self._places], axis=1)
         texts = {name: np.full(shape, -1, np.int32) for name in self._texts}
         for name, codes in texts.items():
-            codes.ravel()[places] = found[name]
+            given = found[name] >= 0
+            codes.ravel()[places[given]] = found[name][given]
         values = cell_means(places, columns, shape[0] * size).reshape(*shape, -1)
         return values, texts, np.bincount(steps, minlength=shape[0]) > 0
 
@@ -102,6 +104,12 @@ class Telemetry:
 
     def _all(self, query: str) -> list[tuple[Any, ...]]:
         return self._connection.execute(query).fetchall()
+
+
+def _reading(table: Table, name: str) -> str:
+    if name == signals.POWER_ON:
+        return table.flag(name)
+    return table.number(name, strict=bool(_OURS.fullmatch(name)))
 
 
 def cell_means(places: Array, columns: Array, size: int) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from duckdb import DuckDBPyConnection
 
 from rackwatch.core.errors import InputError
-from rackwatch.core.hostlist import fold
+from rackwatch.core.hostlist import expand, fold
 from rackwatch.core.jobs import Job, Maintenance, NodeState
 from rackwatch.core.times import format_time
 from rackwatch.lab.recording.tables import connect
@@ -147,8 +147,9 @@ class _Notes:
         end = job.end or (seen + 1 if seen < self._end else None)  # its end went unseen
         times = format_time(job.start), format_time(end) if end else ""
         names = map(spreadsheet_safe, (job.job_id, job.user, job.name))
-        split = " ".join(map(str, job.node_cpus))
-        return *names, fold(job.nodes), job.cpus, *times, split, int(job.suspended)
+        hostlist, cpus_on = fold(job.nodes), dict(zip(job.nodes, job.node_cpus, strict=False))
+        split = " ".join(str(cpus_on[node]) for node in expand(hostlist)) if cpus_on else ""
+        return *names, hostlist, job.cpus, *times, split, int(job.suspended)
 
 
 def spreadsheet_safe(cell: str) -> str:

@@ -23,18 +23,24 @@ _NEAR_LIMIT_C = 10  # 85 C under the default limit: evidence, never a page
 def explain(
     lead: Episode,
     members: list[Episode],
+    hot: Episode | None,
     extent: Extent,
     episodes: Episodes,
     phases: Phases,
     fusion: Fusion | None,
 ) -> dict[str, Any]:
-    """Fields of an `Alert`."""
+    """Fields of an `Alert`. `hot` is a member past a hard limit, which no diagnosis may hide."""
     beside = [] if lead.check.of_rack else [e for e in episodes.on(lead.subject) if e.firing]
-    shown = list(dict.fromkeys([lead, *beside, *members]))[:_MOST_EVIDENCE]
-    advice = ADVICE[extent.kind]
+    read = [member for member in members if member.reading.signal]  # adopted ones are not, yet
+    shown = list(dict.fromkeys([lead, *beside, *read]))[:_MOST_EVIDENCE]
+    advice, summary = ADVICE[extent.kind], _summary(lead, extent)
+    if hot and hot.check is not lead.check:
+        summary += f"; now {describe(hot.check, hot.subject, hot.reading)}"
+        if extent.scope == "node":
+            advice = advice._replace(action=ADVICE[Kind.OVERHEAT].action)
     return extent._asdict() | {
         "check": lead.check_name,
-        "summary": _summary(lead, extent),
+        "summary": f"{summary}.",
         "cause": advice.cause,
         "action": advice.action,
         "probability": round(lead.probability, 4),
@@ -51,10 +57,10 @@ def finite(value: float) -> float | None:
 def _summary(lead: Episode, extent: Extent) -> str:
     sentence = describe(lead.check, lead.subject, lead.reading)
     if extent.scope == "node" or (lead.check.of_rack and len(extent.racks) == 1):
-        return f"{sentence}."
+        return sentence
     hostlist = fold(extent.racks if extent.scope == "rack" or lead.check.of_rack else extent.nodes)
     where = f" ({hostlist})" if 0 < len(hostlist) <= _LONGEST_HOSTLIST else ""
-    return f"{sentence}; {len(extent.nodes)} nodes are affected{where}."
+    return f"{sentence}; {len(extent.nodes)} nodes are affected{where}"
 
 
 def _evidence(episode: Episode) -> Evidence:

@@ -15,6 +15,7 @@ _SPREADING_S = 3600  # heat takes this long to cross a room
 _RACK_SHARE = 0.4
 _FEWEST_IN_RACK = 3
 _FEWEST_SCATTERED = 4  # fewer may well be coincidence, and are each worth a page
+_OF_SOFTWARE = (Kind.MEMORY_LEAK, Kind.CPU_EXHAUSTION)  # a hot room causes anything but these
 
 
 class Extent(NamedTuple):
@@ -89,11 +90,12 @@ def joins(episode: Episode, alert: Alert, members: list[Episode], phases: Phases
 
 def covers(alert: Alert, episode: Episode, layout: Layout) -> bool:
     """Whether the episode is a consequence of this rack or room incident."""
+    of_room = alert.scope == "cluster" and episode.check.kind not in _OF_SOFTWARE
     return (
         alert.kind is Kind.RACK_COMMON_MODE
         and not episode.check.of_rack
         and _rack(episode, layout) in alert.racks
-        and (explains(alert.kind, episode.check.kind) or alert.scope == "cluster")
+        and (explains(alert.kind, episode.check.kind) or of_room)
     )
 
 

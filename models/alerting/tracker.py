@@ -11,6 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from rackwatch.core.alerts import Alert, AlertChange, Event, Kind, Tier
+from rackwatch.models import checks
 from rackwatch.models.alerting import grouping
 from rackwatch.models.alerting.explanation import explain
 from rackwatch.models.alerting.identity import alert_id
@@ -52,16 +53,21 @@ class Round:
         return list(self._changes.values())
 
     def _close(self, ended: list[Episode]) -> None:
-        for episode in ended:
-            end = min(episode.last_hit + self._phases.frame.minute.span_s, self._time)
-            if episode.alert_id and episode.alert_id != episode.host_id:
-                self._recover(episode.alert_id, end)
-            host = self._alerts.get(episode.host_id or "")
-            if host and not self._sustaining(host):
-                self._recover(host.id, end)
+        """Recover every alert that no episode keeps open."""
+        span_s = self._phases.frame.minute.span_s
+        ends = {
+            alert_id: min(episode.last_hit + span_s, self._time)
+            for episode in sorted(ended, key=lambda episode: episode.last_hit)
+            for alert_id in (episode.alert_id, episode.host_id)
+        }
+        candidates = {e.alert_id for e in self._episodes if e.alert_id != e.host_id}
+        for alert in list(self._alerts.values()):
+            if alert.id not in candidates and not self._sustaining(alert):
+                self._recover(alert.id, ends.get(alert.id, self._time))
                 # What an incident covered, and is still wrong, now speaks for itself.
-                for member in self._hosted.pop(host.id, []):
+                for member in self._hosted.pop(alert.id, []):
                     member.host_id = member.tier = None
+                    member.alert_id = None if member.alert_id == alert.id else member.alert_id
 
     def _confirm(self, episode: Episode) -> None:
         host = self._find_host(episode)
@@ -162,7 +168,11 @@ class Round:
                 extent = extent._replace(kind=known.kind, scope=known.scope)
             nodes, racks = grouping.in_order({*known.nodes, *extent.nodes}, self._phases.layout)
             extent = extent._replace(nodes=nodes, racks=racks)
-        fields = explain(lead, members, extent, self._episodes, self._phases, self._fusion)
+            if not lead.reading.signal:
+                return extent._asdict()  # adopted, and not yet read again
+        hosted = self._hosted[known.id] if known else []
+        hot = next((m for m in hosted if m.check is checks.HARD_LIMIT and m.firing), None)
+        fields = explain(lead, members, hot, extent, self._episodes, self._phases, self._fusion)
         return fields | {"jobs": fields["jobs"] or (known.jobs if known else ())}
 
     def _open(self, lead: Episode, members: list[Episode]) -> Alert:
@@ -196,7 +206,9 @@ def _weightiest(event: Event, earlier: AlertChange | None) -> Event:
 
 
 def _has_worsened(lead: Episode, alert: Alert) -> bool:
+    if not alert.evidence or lead.check_name != alert.check:
+        return False
     told, now = alert.evidence[0], lead.reading
-    if told.observed is None or told.expected is None or lead.check_name != alert.check:
+    if told.observed is None or told.expected is None:
         return False
     return abs(now.observed - now.expected) > _WORSE * abs(told.observed - told.expected) + 1
