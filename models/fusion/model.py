@@ -36,6 +36,7 @@ FEATURES = {
 # evidence than this: for CANDIDATE, CONFIRMED and CRITICAL.
 LEAST_EVIDENCE = np.array([0.55, 0.9, 1.5])
 OVERWHELMING = 2.5  # a mean score from which full evidence is enough for CRITICAL
+_FAINT = 1.5  # and below which no amount is
 _TIERS = (None, *Tier)
 
 
@@ -65,6 +66,7 @@ def tiers_by_evidence(rows: Array) -> Array:
     """0 for none, then 1 to 3."""
     evidence, mean_score = rows[:, 0], rows[:, 2]
     levels = np.searchsorted(LEAST_EVIDENCE, evidence, side="right")
+    levels = np.where(mean_score < _FAINT, np.minimum(levels, 2), levels)
     return np.where((evidence >= 1) & (mean_score >= OVERWHELMING), 3, levels)
 
 

@@ -21,8 +21,10 @@ _FLOORS = np.array([[0.6], [0.6], [10], [12], [100]], np.float32)
 def check_fleet(frame: Frame, baselines: Baselines) -> Iterator[Finding]:
     if not frame.slow_span_min:
         return
-    biases = baselines.biases[_MODELS]
-    ratios = biases * _DIRECTIONS / np.maximum(_SIGMAS * baselines.bias_sigma[_MODELS], _FLOORS)
+    biases = baselines.fits.biases[_MODELS]
+    ratios = (
+        biases * _DIRECTIONS / np.maximum(_SIGMAS * baselines.fits.bias_sigma[_MODELS], _FLOORS)
+    )
     worst = np.fmax.reduce(ratios)
 
     def read(row: int) -> Reading:

@@ -109,7 +109,7 @@ class Heat:
         places = speeds - np.fmax.reduce(speeds, initial=np.nan)
         lags = self._fan_place - places
         # Fans that always raced have not failed by slowing to the speed of their type.
-        racing = np.fmax(baselines.biases[Model.FAN] - self._fan_floor / 2, 0)
+        racing = np.fmax(baselines.fits.biases[Model.FAN] - self._fan_floor / 2, 0)
         all_lag = -baselines.residuals[LIFETIME, Model.FAN] - racing
         edge = np.minimum(baselines.edges[LIFETIME, Model.FAN] / 2, self._fan_floor)
         edge = (self._fan_floor + edge / 2) * np.sqrt(baselines.novelty[Model.FAN])

@@ -26,17 +26,18 @@ class Fit(NamedTuple):
 def fit_nodes(features: Array, target: Array) -> Fit:
     """`features` is `[feature, sample, node]`. `target` is `[sample, node]`, NaN if unusable."""
     usable = target == target
-    known = features[:, usable]
+    some = slice(None, None, -(-target.shape[1] // _MOST_NODES))
+    some = some if usable[:, some].sum() >= _MOST_NODES else slice(None)
+    known = features[..., some][:, usable[:, some]]
     centre, scale = known.mean(1), known.std(1) + 0.02 * abs(known).mean(1) + 1e-6
     design = np.where(usable, (features - centre[:, None, None]) / scale[:, None, None], 0)
-    some = slice(None, None, -(-target.shape[1] // _MOST_NODES))
     slopes, level = _shared_fit(design[..., some], target[:, some])
 
     shared = np.tensordot(slopes, design, 1) + level + 0 * target
     residuals = target - shared
     biases = np.where(usable.sum(0) >= _FEWEST_SAMPLES, quantile(residuals, 0.5), np.nan)
     errors = residuals - biases
-    sigma = _robust_sigma(errors)
+    sigma = _robust_sigma(errors[:, some])
     middle = mean(shared)
     lever = zero_filled(shared - middle)
     weighted = _weights(errors, sigma) * lever
@@ -51,7 +52,7 @@ def fit_nodes(features: Array, target: Array) -> Fit:
         biases,
         np.fmin.reduce(own),
         np.fmax.reduce(own),
-        _whitening(design[:, usable], centre, scale),
+        _whitening((known - centre[:, None]) / scale[:, None], centre, scale),
     )
 
 
@@ -81,7 +82,7 @@ def _shared_fit(design: Array, target: Array) -> tuple[Array, float]:
         typical = zero_filled(quantile(biases, 0.5))
         weights = _weights(residuals - biases, _robust_sigma(residuals - biases))
         biases -= typical
-    return solution[:-1], solution[-1] + typical
+    return solution[:-1].astype(np.float32), float(solution[-1] + typical)
 
 
 def _robust_sigma(errors: Array) -> float:

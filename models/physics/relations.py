@@ -25,10 +25,11 @@ Choice = tuple[tuple[Channel, ...], ...]  # the first set that a node has is use
 
 class Relation(NamedTuple):
     target: Channel
-    needs: Choice  # with none of these, there is no model
+    needs: Choice = ((),)  # with none of these, there is no model
     helps: tuple[Choice, ...] = ()
     smoothing_min: float = 0.1
     common_shift: float = 0  # this much, shared by a node's whole type, is firmware or season
+    varies_by_job: bool = False  # so a few jobs say little about the next
 
 
 _POWER = (C.POWER, C.POWER_LAG, C.POWER_SOAK, C.LOG_POWER)
@@ -48,6 +49,9 @@ _GPU_HEAT: Choice = (
     _GPU_USE,
 )
 
+_CPU = Relation(C.CPU_RISE, _CPU_HEAT, (_GPU_SHARE,), 20, common_shift=5, varies_by_job=True)
+_GPU = Relation(C.GPU_RISE, _GPU_HEAT, (), 2, common_shift=5, varies_by_job=True)
+
 RELATIONS = {
     # Where parts are not metered, their temperatures witness the work that load does not show.
     Model.POWER: Relation(
@@ -58,18 +62,19 @@ RELATIONS = {
             ((C.MEM_POWER,),),
             ((C.FAN_EFFORT,),),
         ),
+        varies_by_job=True,
     ),
-    Model.IDLE: Relation(C.IDLE_POWER, ((),)),
+    Model.IDLE: Relation(C.IDLE_POWER),
     Model.OUTLET: Relation(C.OUTLET_POWER, ((C.POWER,),)),
-    Model.INLET: Relation(C.LOCAL_INLET, ((),)),
-    Model.CPU: Relation(C.CPU_RISE, _CPU_HEAT, (_GPU_SHARE,), 20, 5),
-    Model.TOP_CPU: Relation(C.TOP_CPU_RISE, _CPU_HEAT, (_GPU_SHARE,), 20, 5),
-    Model.GPU: Relation(C.GPU_RISE, _GPU_HEAT, (), 2, 5),
-    Model.TOP_GPU: Relation(C.TOP_GPU_RISE, _GPU_HEAT, (), 2, 5),
-    Model.FAN: Relation(C.LOG_FAN, (_POWER, (C.TOP_CPU_RISE,), ()), (), 0.1, 0.5),
-    Model.GPU_GAP: Relation(C.GPU_GAP, ((),), (), 2),
+    Model.INLET: Relation(C.LOCAL_INLET),
+    Model.CPU: _CPU,
+    Model.TOP_CPU: _CPU._replace(target=C.TOP_CPU_RISE),
+    Model.GPU: _GPU,
+    Model.TOP_GPU: _GPU._replace(target=C.TOP_GPU_RISE),
+    Model.FAN: Relation(C.LOG_FAN, (_POWER, (C.TOP_CPU_RISE,), ()), common_shift=0.5),
+    Model.GPU_GAP: Relation(C.GPU_GAP, smoothing_min=2, varies_by_job=True),
     # Averaged over several jobs, a drift of a degree or two stands out.
-    Model.SLOW_CPU: Relation(C.CPU_RISE, _CPU_HEAT, (_GPU_SHARE,), 240, 5),
+    Model.SLOW_CPU: _CPU._replace(smoothing_min=240),
 }
 
 

@@ -12,6 +12,7 @@ from rackwatch.models.preprocess.layout import Layout
 from rackwatch.models.state import State
 
 _STANDBY_W = 35  # a BMC alone draws less, and no running server does
+_LEAST_RUNNING_W = 100  # below this, still fans or silent CPUs mean standby too
 _BOOT_S = 600  # fans and power race for this long after a node comes up
 _ASLEEP = np.isin(np.arange(len(NodeState)), (NodeState.BOOTING, NodeState.POWER_SAVING))
 
@@ -41,10 +42,11 @@ class Regimes:
         power, power_on = values[layout.row[signals.POWER]], values[layout.row[signals.POWER_ON]]
         fastest = np.fmax.reduce(values[layout.fans], initial=np.nan)
         hottest = np.fmax.reduce(values[layout.cpu_temps], initial=np.nan)
-        no_life = (fastest == 0) & (power != power) & (hottest != hottest)
         # Where no power state is given, a node that seemed off stays so until it shows life.
-        seems_off = (power < _STANDBY_W) | no_life | self._was_off
-        seems_off &= ~((fastest > 0) | (power >= _STANDBY_W))
+        silent = hottest != hottest
+        low = (power < _STANDBY_W) | ((power < _LEAST_RUNNING_W) & (silent | (fastest == 0)))
+        seems_off = low | ((fastest == 0) & silent) | self._was_off
+        seems_off &= ~((fastest > 0) | ((power > 0) & ~low))
         self._was_off[:] = np.where(power_on == power_on, power_on < 0.5, seems_off)
         return self._was_off.copy()
 

@@ -1,4 +1,4 @@
-"""A sensor is stuck when it repeats itself beyond chance, or while its neighbours say it must move."""
+"""A sensor is stuck when it repeats itself beyond chance, or while others say it must move."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from rackwatch.core.config.detection import DetectionConfig
 from rackwatch.models import checks
 from rackwatch.models.arrays import Array, group_quantile, zero_filled
 from rackwatch.models.checks import CERTAIN, Check, Finding, Reading
-from rackwatch.models.physics.baselines import LIFETIME, Baselines
+from rackwatch.models.physics.baselines import FAMILIAR, LIFETIME, Baselines
 from rackwatch.models.physics.relations import Model
 from rackwatch.models.preprocess.audit import RECORD_MEMORY_MIN, Audit
 from rackwatch.models.preprocess.channels import C, Channels
@@ -95,7 +95,7 @@ class Flatlines:
         layout = self._layout
         power, inlet = layout.row[signals.POWER], layout.row[signals.INLET]
         settled = segments.age_min >= _WITNESS_MIN  # load and heat lag behind a new job
-        trusted = np.where(settled & (baselines.novelty < 1.5), baselines.expected, np.nan)
+        trusted = np.where(settled & (baselines.novelty < FAMILIAR), baselines.expected, np.nan)
         witness = np.full(audit.last.shape, np.nan, np.float32)
         witness[power] = trusted[Model.POWER] / (_POWER_SWING * audit.last[power])
         witness[layout.cpu_temps] = (trusted[Model.CPU] + channels.inlet) / _CPU_SWING_C
