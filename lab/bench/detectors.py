@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from rackwatch.lab.series import scoring
-from rackwatch.models.detectors.gaps import zero_filled
+from rackwatch.models.arrays import zero_filled
 from rackwatch.models.detectors.interface import Panel, find_detector
 
 _DETECTORS = ("iforest", "lstm-ae", "ruad", "ensemble")

@@ -1,13 +1,14 @@
 """Runs an exported model. This is all that scoring needs of the learning machinery."""
 
+import os
 from typing import Any
 
-import onnxruntime
 from numpy.typing import NDArray
 
 from rackwatch.models.minute import Floats
 
-onnxruntime.disable_telemetry_events()
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or importing it starts an uploader to its makers
+import onnxruntime
 
 
 class Graph:
