@@ -32,3 +32,11 @@ _UNITS = {"w": "W", "c": "C", "rpm": "rpm", "pct": "%"}
 
 def unit_of(signal: str) -> str:
     return _UNITS.get(signal.rpartition("_")[2], "")
+
+
+def part_name(signal: str) -> str:
+    """`cpu2_temp_c` is "CPU 2" to a reader."""
+    if signal == INLET:
+        return "its inlet"
+    part = re.match(r"(cpu|gpu|fan)(\d+)_", signal)
+    return f"{'fan' if part[1] == 'fan' else part[1].upper()} {part[2]}" if part else signal

@@ -28,8 +28,8 @@ _COMBINATIONS: dict[str, Callable[[Array], Array]] = {
     "Phase II": lambda flags: flags[1],
     "Phase III": lambda flags: flags[2],
     "I and II": lambda flags: flags[0] & flags[1],
-    "I and II and III": lambda flags: flags.all(0),
-    "I or II or III": lambda flags: flags.any(0),
+    "I and II and III": lambda flags: flags[0] & flags[1] & flags[2],
+    "I or II or III": lambda flags: flags[0] | flags[1] | flags[2],
     "Two of three": lambda flags: flags.sum(0) >= 2,
 }
 

@@ -23,7 +23,7 @@ class Check:
     kind: Kind
     phase: str
     patience_min: float  # how long a score of 2 must last to be full evidence
-    samples: int  # the fewest that can be full evidence, however coarse the cadence
+    samples: float  # the fewest that can be full evidence, however coarse the cadence
     of_rack: bool = False
     hard: bool = False  # pages whatever fusion says
     standing: bool = False  # was so all along: one alert for all such nodes
@@ -53,7 +53,7 @@ JOB_POWER = Check("job_power", Kind.JOB_EXCESS_POWER, "III", 12, 4, of_job=True,
 UNUSED = Check("unused", Kind.IDLE_ALLOCATION, "III", 720, 6, of_job=True)
 OUTLET = Check("outlet", Kind.CROSS_PLANE_DRIFT, "III", 20, 3, taints=True)
 OUTLIER = Check("outlier", Kind.FLEET_OUTLIER, "III", 120, 4, standing=True)
-RACK_AIR = Check("rack_air", Kind.RACK_COMMON_MODE, "III", 6, 2, of_rack=True, taints=True)
+RACK_AIR = Check("rack_air", Kind.RACK_COMMON_MODE, "III", 6, 1.3, of_rack=True, taints=True)
 RACK_POWER = Check("rack_power", Kind.CROSS_PLANE_DRIFT, "III", 14, 3, of_rack=True, taints=True)
 
 CHECKS = {check.name: check for check in list(vars().values()) if isinstance(check, Check)}

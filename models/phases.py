@@ -10,8 +10,9 @@ from rackwatch.models.bundle import Bundle
 from rackwatch.models.checks import Finding
 from rackwatch.models.minute import Minute
 from rackwatch.models.physics.baselines import LIFETIME, Baselines
+from rackwatch.models.physics.fans import Fans
 from rackwatch.models.physics.fleet import check_fleet
-from rackwatch.models.physics.heat import Heat
+from rackwatch.models.physics.heat import check_heat
 from rackwatch.models.physics.power import Power
 from rackwatch.models.physics.racks import RackAir, RackPower
 from rackwatch.models.physics.relations import Model
@@ -30,6 +31,8 @@ from rackwatch.models.statistics.screening import Screening
 from rackwatch.models.workload.archetypes import ArchetypeCheck
 from rackwatch.models.workload.peers import Peers
 from rackwatch.models.workload.segments import Segments
+
+_GLARING = 1.5  # a score that keeps a sample out of the baselines before any episode has formed
 
 
 class Phases:
@@ -51,7 +54,7 @@ class Phases:
         self.archetypes = ArchetypeCheck(state)
 
         self.baselines = Baselines(layout, state, settings)
-        self._heat, self._power = Heat(layout, state, settings), Power(settings)
+        self._fans, self._power = Fans(layout, state, settings), Power(settings)
         self._air = RackAir(layout, state, settings)
         self._pdus = RackPower(layout, state, settings)
 
@@ -77,7 +80,8 @@ class Phases:
             *self.screening.check(frame, self._bundle.screens),
             *self._peers.check(frame, channels, allocation, segments, healthy),
             *self.archetypes.check(frame, self._bundle.archetypes, allocation, segments),
-            *self._heat.check(frame, channels, allocation, baselines, healthy),
+            self._fans.check(frame, channels, baselines, healthy),
+            *check_heat(frame, allocation, segments, baselines, self._settings),
             *self._power.check(frame, channels, allocation, segments, baselines),
             *check_fleet(frame, baselines),
             *self._air.check(frame, channels, healthy_racks),
@@ -85,6 +89,9 @@ class Phases:
         ]
         if frame.slow_span_min:
             healthy = healthy & ~self._spikes.find(frame, allocation.busy)
+            for finding in findings:
+                if finding.check.taints and not finding.check.of_rack:
+                    healthy &= ~(finding.scores > _GLARING)
             segments.learn(frame, x, healthy)
             baselines.learn(frame, x, allocation, segments, healthy)
         return findings

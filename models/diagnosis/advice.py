@@ -12,12 +12,12 @@ class Advice(NamedTuple):
 
 ADVICE = {
     Kind.MONITORING: Advice(
-        "The management network or the collector is down",
-        "Check the management switch of these nodes, then run `rackwatch doctor`.",
+        "The management network, the collector, or a firmware change",
+        "Check these nodes' management switch and recent BMC updates, then run `rackwatch doctor`.",
     ),
     Kind.RACK_COMMON_MODE: Advice(
         "Cooling or power shared by these nodes",
-        "Check the air handlers, chilled water, rack doors and power feeds now; "
+        "Check the cooling (air handlers, chilled water, rack doors) and the power feeds now; "
         "if heat keeps rising, stop new jobs there.",
     ),
     Kind.SENSOR_DROPOUT: Advice(
@@ -85,8 +85,8 @@ ADVICE = {
         "Compare firmware, BIOS and fan settings with a normal node, and look for a failed part.",
     ),
     Kind.HARDWARE_HEALTH: Advice(
-        "A failed part",
-        "Read the BMC's event log, drain the node and replace the part.",
+        "A failed part or power feed",
+        "Drain the node, read the BMC's event log, and check the part or feed that it names.",
     ),
     Kind.UNEXPLAINED: Advice(
         "Unknown",

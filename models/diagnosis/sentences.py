@@ -2,7 +2,7 @@
 
 import math
 
-from rackwatch.core.signals import unit_of
+from rackwatch.core.signals import part_name, unit_of
 from rackwatch.models import checks
 from rackwatch.models.checks import Check, Reading
 
@@ -10,7 +10,7 @@ _SENTENCES = {
     checks.DROPOUT: "no longer reports {detail}",
     checks.STUCK: "has {signal} frozen at {observed}{detail}",
     checks.FROZEN: "has had {signal} frozen at {observed} since it was first read{detail}",
-    checks.HARD_LIMIT: "has {signal} at {observed}, past its limit of {expected}",
+    checks.HARD_LIMIT: "has {part} at {observed}, past its limit of {expected}",
     checks.FAILED_PART: "reports failed parts: {detail}",
     checks.POWER_LOSS: "lost power while running a job",
     checks.MEMORY: "has memory use at {observed}, up from {expected} and rising by {detail}",
@@ -18,9 +18,9 @@ _SENTENCES = {
     checks.PEERS: "draws {observed}, where the other {detail} of its job imply {expected} ({share})",
     checks.ARCHETYPE: "left every known workload pattern: {signal} went from {expected} to {observed}",
     checks.FAN: "has {detail} slowed to {observed}, against an expected {expected} ({share})",
-    checks.GPU_HEAT: "has {signal} at {observed}, {gap} over what its power and inlet explain",
-    checks.INLET: "takes in air at {observed}, {gap} over what its neighbours imply",
-    checks.CPU_HEAT: "has {signal} at {observed}, {gap} over what its power and inlet explain",
+    checks.GPU_HEAT: "has {part} at {observed}, {over} over what its power and inlet explain",
+    checks.INLET: "takes in air at {observed}, {over} over what its neighbours imply",
+    checks.CPU_HEAT: "has {part} at {observed}, {over} over what its power and inlet explain",
     checks.UNALLOCATED: "has {signal} at {observed}, where its allocation explains {expected}",
     checks.IDLE_POWER: "draws {observed} with no job, against a baseline of {expected} ({gap}, {share})",
     checks.JOB_POWER: "draws {observed}, where its parts and load explain {expected} ({gap}, {share})",
@@ -37,6 +37,8 @@ def describe(check: Check, subject: str, reading: Reading) -> str:
     unit, gap = unit_of(reading.signal), reading.observed - reading.expected
     predicate = _SENTENCES[check].format(
         signal=reading.signal,
+        part=part_name(reading.signal),
+        over=_amount(gap, unit),
         detail=reading.detail,
         observed=_amount(reading.observed, unit),
         expected=_amount(reading.expected, unit),
@@ -52,4 +54,4 @@ def _amount(value: float, unit: str) -> str:
     if math.isnan(value):
         return "an unknown level"
     digits = 0 if abs(value) >= 100 or unit == "%" else 1 if unit or abs(value) > 1 else 2
-    return f"{value:.{digits}f}{'' if unit in ('%', '') else ' '}{unit}"
+    return f"{round(value, digits):.10g}{'' if unit in ('%', '') else ' '}{unit}"

@@ -31,7 +31,12 @@ _SHIFTING = np.flatnonzero(_COMMON_SHIFTS)
 _PROFILE_MIN = 20
 _EXTRAPOLATION = 0.3  # of the distance beyond the node's own experience
 _UNSEEN_SIGMAS = 4  # of its type's spread, for a node that has no samples of its own
+_CONFOUNDED_SIGMAS = 3
 _FAN_CREDIT, _MOST_FAN_CREDIT = 0.35, 0.3  # a GPU's rise goes as fan speed to minus this power
+_AIR_EXPONENT = 0.6  # the most that a heat sink's resistance grows as air slows
+_FAN_NOISE = 0.05
+_GONE_C = 1.2
+_CHIPS = np.array([Model.CPU, Model.TOP_CPU, Model.SLOW_CPU, Model.GPU, Model.TOP_GPU])
 _SHIFT_S = 6 * HOUR  # stands in for a job where jobs are unknown
 
 
@@ -47,7 +52,7 @@ class Baselines:
     def judge(self, frame: Frame, x: Array, allocation: Allocation, segments: Segments) -> None:
         """Set `expected`, `residuals` and `edges`, the residual at the edge of normal."""
         fits = self.fits
-        self._heavy = np.where(allocation.in_service, allocation.busy, x[C.POWER] > fits.heavy_w)
+        self.heavy = np.where(allocation.in_service, allocation.busy, x[C.POWER] > fits.heavy_w)
         known = zero_filled(x)
         self.observed, self.expected = x[_TARGETS], self._predict(x, known)
         self.novelty = self._novelty(known)
@@ -72,7 +77,7 @@ class Baselines:
         jobs = np.where(allocation.busy, allocation.main_key, shifts) % 2**24
         usable = healthy & frame.awake & (segments.age_min >= SETTLE_MIN)
         usable &= np.count_nonzero(x == x, axis=0) > 1
-        self.fits.learn(frame, x, residuals, jobs, self._heavy, usable)
+        self.fits.learn(frame, x, residuals, jobs, self.heavy, usable)
 
     def _predict(self, x: Array, known: Array) -> Array:
         expected: Array = np.einsum("mcn,cn->mn", self.fits.slopes, known)
@@ -94,6 +99,9 @@ class Baselines:
         # Fans that speed up for a hot GPU cool the others, and would hide it in the mean.
         faster = np.fmin(np.fmax(raw[Model.FAN], 0), _MOST_FAN_CREDIT)
         raw[Model.GPU] += _FAN_CREDIT * self.expected[Model.GPU] * faster
+        # Slower air explains some heat: that is the fans' finding, or a new fan curve.
+        slower = np.fmax(-raw[Model.FAN] - _FAN_NOISE, 0) * _AIR_EXPONENT
+        raw[_CHIPS] -= np.minimum(np.maximum(raw[_CHIPS], 0), slower * abs(self.expected[_CHIPS]))
         if frame.slow_span_min:
             self._note_start(segments)
             self._note_common(raw)
@@ -106,22 +114,32 @@ class Baselines:
         starting = _SLOW & (self.residuals != self.residuals)  # a long average starts from zero
         np.copyto(self.residuals, self._present, where=starting)
         follow(self.residuals, now, rates)
+        if frame.slow_span_min:  # once the heat has plainly gone, its long average goes too
+            slow, quick = (
+                self.residuals[LIFETIME, Model.SLOW_CPU],
+                self.residuals[LIFETIME, Model.CPU],
+            )
+            np.copyto(slow, np.maximum(quick, 0), where=(slow > _GONE_C) & (quick < slow / 2 - 0.5))
 
     def _set_edges(self, segments: Segments, rates: Array) -> None:
         fits, expected = self.fits, self.expected
         # An average still holds the last job's residuals, so it keeps that job's wider edge too.
-        self._heaviness += (self._heavy - self._heaviness) * rates
+        self._heaviness += (self.heavy - self._heaviness) * rates
         light, heavy = fits.edges
         blended = light + (heavy - light) * self._heaviness
-        edges = self.edges = np.fmax(blended, np.where(self._heavy, heavy, light)) + self._present
+        edges = self.edges = np.fmax(blended, np.where(self.heavy, heavy, light)) + self._present
         # A job that has changed its ways is as free as a new one.
         edges[SEGMENT] += np.fmax(edges[LIFETIME] - edges[SEGMENT], 0) * segments.change
 
         beyond = np.fmax(np.fmax(fits.reach[0] - expected, expected - fits.reach[1]), 0)
         seen = fits.biases == fits.biases
         unproven = np.where(seen, beyond * _EXTRAPOLATION, _UNSEEN_SIGMAS * fits.bias_sigma)
+        # A bias learnt under one job is as much the job's as the node's.
+        by_job = _BY_JOB & self.heavy
+        confounded = _CONFOUNDED_SIGMAS * fits.bias_sigma / np.maximum(fits.own_jobs, 1) ** 2
+        unproven += np.where(by_job & (confounded == confounded), confounded, 0)
         self.doubt = np.array([unproven, abs(expected - self._at_start[1]) * _EXTRAPOLATION])
-        inexperience = np.where(_BY_JOB & self._heavy, fits.inexperience, 1)
+        inexperience = np.where(by_job, fits.inexperience, 1)
         self._widening = np.array([self.novelty * inexperience, self.novelty])
 
     def _note_start(self, segments: Segments) -> None:

@@ -28,7 +28,7 @@ class Fits:
         models, channels = len(Model), len(C)
         self._layout, self._state, self._spread = layout, state, spread
         self._samples = Samples(state, channels + 2 * models + 1)
-        self._learnt_min = state.array("learnt_min", "node", fill=0)
+        self.learnt_min = state.array("learnt_min", "node", fill=0)
         self._fitted_at = state.array("fitted_at", fill=0, dtype=np.int64)
         state.table("whitening", np.zeros((0, models, MOST_FEATURES, channels), np.float32))
         self.group = state.array("group", "node", fill=0, dtype=np.intp, of_regime=False)
@@ -39,6 +39,8 @@ class Fits:
         self.bias_sigma = state.array("bias_sigma", models, "node")
         self.edges = state.array("edges", 2, 2, models, "node")  # [ring, view, model]
         self.inexperience = state.array("inexperience", "node", fill=1 + _FEW_JOBS)
+        self.own_jobs = state.array("own_jobs", "node", fill=0)  # in its samples of heavy load
+        self.support = state.array("support", models, "node", fill=0)  # samples behind its bias
         self.heavy_w = state.array("heavy_w", "node")  # parts light from heavy load without jobs
 
     @property
@@ -51,8 +53,8 @@ class Fits:
     ) -> None:
         row = np.concatenate([x, residuals.reshape(-1, x.shape[1]), jobs[None]], dtype=np.float32)
         self._samples.offer(row, heavy, usable, frame.slow_span_min)
-        self._learnt_min += frame.slow_span_min * usable
-        ages = self._learnt_min[usable]
+        self.learnt_min += frame.slow_span_min * usable
+        ages = self.learnt_min[usable]
         if len(ages):
             most = max(float(quantile(ages, 0.1)) / 8, _SOONEST_MIN)
             wait_min = min(most, max(ages.min() / 2, _FOR_A_FEW_MIN), _LATEST_MIN)
@@ -77,6 +79,7 @@ class Fits:
             self._fit_models(samples[: len(C)], rows, group, available)
             self._fit_edges(samples[len(C) : -1], rows)
             jobs = samples[-1, RING:]
+            self.own_jobs[rows] = (np.diff(np.sort(jobs, axis=0), axis=0, prepend=-1) > 0).sum(0)
             self.inexperience[rows] = 1 + _FEW_JOBS / max(len(np.unique(jobs[jobs == jobs])), 1)
         self.heavy_w[:] = (np.fmin.reduce(x[C.POWER]) + np.fmax.reduce(x[C.POWER])) / 2
 
@@ -102,7 +105,7 @@ class Fits:
         self.slopes[model, C.ONE, rows] = fit.intercepts
         self.reach[:, model, rows] = fit.lowest, fit.highest
         self.whitening[group, model][: len(features), [*features, C.ONE]] = fit.whitening
-        self.biases[model, rows] = fit.biases
+        self.biases[model, rows], self.support[model, rows] = fit.biases, fit.support
         enough = np.count_nonzero(fit.biases == fit.biases) >= QUORUM
         self.bias_sigma[model, rows] = quantile(abs(fit.biases), 0.7) if enough else np.nan
 

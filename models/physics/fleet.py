@@ -12,7 +12,9 @@ from rackwatch.models.physics.relations import Model
 from rackwatch.models.preprocess.frame import Frame
 
 _SIGMAS = 5
+_FEWEST_SAMPLES = 10
 _MODELS = np.array([Model.FAN, Model.FAN, Model.CPU, Model.GPU, Model.IDLE])
+_SEEN_IN = np.where(_MODELS == Model.IDLE, Model.POWER, _MODELS)
 _DIRECTIONS = np.array([[1], [-1], [1], [1], [1]], np.float32)
 # Worth a visit: fans 80% faster or 45% slower, chips this many C hotter, idle this many W more.
 _FLOORS = np.array([[0.6], [0.6], [10], [12], [100]], np.float32)
@@ -21,10 +23,11 @@ _FLOORS = np.array([[0.6], [0.6], [10], [12], [100]], np.float32)
 def check_fleet(frame: Frame, baselines: Baselines) -> Iterator[Finding]:
     if not frame.slow_span_min:
         return
-    biases = baselines.fits.biases[_MODELS]
+    biases = baselines.fits.biases[_MODELS] * (baselines.fits.support[_MODELS] >= _FEWEST_SAMPLES)
     ratios = (
         biases * _DIRECTIONS / np.maximum(_SIGMAS * baselines.fits.bias_sigma[_MODELS], _FLOORS)
     )
+    ratios += 0 * baselines.observed[_SEEN_IN]
     worst = np.fmax.reduce(ratios)
 
     def read(row: int) -> Reading:

@@ -1,4 +1,4 @@
-"""Heat and air on one node: fans, inlet, and chips against the power that warms them."""
+"""Heat on one node: its inlet against its neighbours', and its chips against their power."""
 
 from collections.abc import Iterator
 
@@ -7,126 +7,99 @@ import numpy as np
 from rackwatch.core import signals
 from rackwatch.core.config.detection import DetectionConfig
 from rackwatch.models import checks
-from rackwatch.models.arrays import Array, follow
+from rackwatch.models.arrays import Array, zero_filled
 from rackwatch.models.checks import Check, Finding, Reading
 from rackwatch.models.physics.baselines import LIFETIME, Baselines
 from rackwatch.models.physics.relations import Model
 from rackwatch.models.preprocess.allocation import Allocation
-from rackwatch.models.preprocess.channels import C, Channels
 from rackwatch.models.preprocess.frame import Frame
-from rackwatch.models.preprocess.layout import Layout
-from rackwatch.models.state import State
+from rackwatch.models.workload.segments import Segments
 
-_AIR_EXPONENT = 0.6  # a heat sink's resistance goes as air speed to about minus this power
-_CORROBORATION = 1.3
+_ONE_PART = 1.3  # one part is noisier than the mean, and needs less of the mean's support
+_TAME_C, _TAIL = 2.5, 0.8
 _SLOW_SHARE = 0.5  # of the floor, for heat that lasts many hours
-_FAN_MEMORY_MIN = 720
+_SLOW_PROVEN_MIN = 1440  # how far such averages wander is not known sooner
+
+Views = dict[Model, Array]
 
 
-class Heat:
-    def __init__(self, layout: Layout, state: State, settings: DetectionConfig) -> None:
-        self._layout, self._settings = layout, settings
-        self._fan_floor = -float(np.log(1 - settings.fan_floor))
-        self._fan_place = state.array("fan_place", "fan", "node")  # log over the node's fastest
-        self._fan_min = state.array("fan_learnt_min", "node", fill=0)
+def check_heat(
+    frame: Frame,
+    allocation: Allocation,
+    segments: Segments,
+    baselines: Baselines,
+    settings: DetectionConfig,
+) -> Iterator[Finding]:
+    yield _inlet(frame, baselines, settings.inlet_floor_c)
+    gpus, cpus = frame.layout.gpu_temps, frame.layout.cpu_temps
+    if count := gpus.stop - gpus.start:
+        views = _gpu_views(baselines, settings.gpu_heat_floor_c, count)
+        yield _chips(checks.GPU_HEAT, frame, gpus, views, allocation, baselines, frame.span_min)
+    if frame.slow_span_min and (count := cpus.stop - cpus.start):
+        views = _cpu_views(baselines, segments, settings.cpu_heat_floor_c, count)
+        yield _chips(
+            checks.CPU_HEAT, frame, cpus, views, allocation, baselines, frame.slow_span_min
+        )
 
-    def check(
-        self,
-        frame: Frame,
-        channels: Channels,
-        allocation: Allocation,
-        baselines: Baselines,
-        healthy: Array,
-    ) -> Iterator[Finding]:
-        settings, layout = self._settings, self._layout
-        yield self._fans(frame, channels, baselines, healthy)
-        yield self._inlet(frame, channels, baselines)
-        # Slower air explains some heat: that is the fans' finding, or a new fan curve.
-        slowed = np.fmax(-baselines.residuals[LIFETIME, Model.FAN], 0) * _AIR_EXPONENT
-        chips = [(checks.GPU_HEAT, Model.GPU, layout.gpu_temps, settings.gpu_heat_floor_c)]
-        if frame.slow_span_min:
-            chips += [(checks.CPU_HEAT, Model.CPU, layout.cpu_temps, settings.cpu_heat_floor_c)]
-        for check, model, parts, floor in chips:
-            if parts.stop > parts.start:
-                slack = slowed * abs(baselines.expected[model])
-                finding = self._chips(frame, baselines, check, model, parts, floor, slack)
-                yield finding._replace(scores=allocation.beyond_peers(finding.scores))
 
-    def _chips(
-        self,
-        frame: Frame,
-        baselines: Baselines,
-        check: Check,
-        model: Model,
-        parts: slice,
-        floor: float,
-        slack: Array,
-    ) -> Finding:
-        hottest = Model(model + 1)
-        # Work gathered on one part makes it hot, but only a fault also lifts the mean of all.
-        count = parts.stop - parts.start
-        lifted = baselines.scores(model, floor / count, slack) * _CORROBORATION
-        alone = np.minimum(baselines.scores(hottest, 1.3 * floor, slack), lifted)
-        views = {
-            model: baselines.scores(model, floor / count**0.5 if count > 2 else floor, slack),
-            hottest: alone,
-        }
-        if model is Model.CPU:
-            slow = baselines.scores(Model.SLOW_CPU, _SLOW_SHARE * floor, slack / 2)
-            views[Model.SLOW_CPU] = slow[:1]
-        else:  # one GPU leaves the other working ones, and it is the one that moved
-            risen = baselines.residuals[:, hottest] / floor
-            views[Model.GPU_GAP] = np.minimum(
-                baselines.scores(Model.GPU_GAP, floor), np.fmax(*risen)
-            )
-        scores = np.concatenate(list(views.values()))
+def _inlet(frame: Frame, baselines: Baselines, floor: float) -> Finding:
+    def read(row: int) -> Reading:
+        inlet = frame.signal(signals.INLET)[row]
+        excess = np.fmax(*baselines.residuals[:, Model.INLET, row])
+        return Reading(signals.INLET, inlet, inlet - excess)
 
-        def read(row: int) -> Reading:
-            part = parts.start + int(np.argmax(np.nan_to_num(frame.values[parts, row])))
-            which, view = divmod(int(np.nanargmax(scores[:, row])), 2)
-            observed = frame.values[part, row]
-            excess = baselines.residuals[view, list(views)[which], row]
-            return Reading(self._layout.signals[part], observed, observed - excess)
+    return Finding(
+        checks.INLET, np.fmax(*baselines.scores(Model.INLET, floor)), read, frame.span_min
+    )
 
-        span = frame.span_min if check is checks.GPU_HEAT else frame.slow_span_min
-        return Finding(check, np.fmax.reduce(scores), read, span)
 
-    def _inlet(self, frame: Frame, channels: Channels, baselines: Baselines) -> Finding:
-        def read(row: int) -> Reading:
-            inlet = channels.values[C.INLET, row]
-            excess = np.fmax(*baselines.residuals[:, Model.INLET, row])
-            return Reading(signals.INLET, inlet, inlet - excess)
+def _hottest(
+    baselines: Baselines, mean: Model, top: Model, floor: float, count: int, slack: Array | float
+) -> Array:
+    """Work gathered on one part makes it hot, but only a fault also lifts the mean of all."""
+    lifted = baselines.scores(mean, floor / count, slack) * _ONE_PART
+    scores: Array = np.minimum(baselines.scores(top, _ONE_PART * floor, slack), lifted)
+    return scores
 
-        scores = np.fmax(*baselines.scores(Model.INLET, self._settings.inlet_floor_c))
-        return Finding(checks.INLET, scores, read, frame.span_min)
 
-    def _fans(
-        self, frame: Frame, channels: Channels, baselines: Baselines, healthy: Array
-    ) -> Finding:
-        """All fans against the model, and each against the node's others."""
-        fans = self._layout.fans
-        speeds = np.log(np.maximum(channels.fans, 0.01))
-        places = speeds - np.fmax.reduce(speeds, initial=np.nan)
-        lags = self._fan_place - places
-        # Fans that always raced have not failed by slowing to the speed of their type.
-        racing = np.fmax(baselines.fits.biases[Model.FAN] - self._fan_floor / 2, 0)
-        all_lag = -baselines.residuals[LIFETIME, Model.FAN] - racing
-        edge = np.minimum(baselines.edges[LIFETIME, Model.FAN] / 2, self._fan_floor)
-        edge = (self._fan_floor + edge / 2) * np.sqrt(baselines.novelty[Model.FAN])
-        together = all_lag / (edge + baselines.doubt[LIFETIME, Model.FAN])
-        alone = np.fmax.reduce(lags, initial=np.nan) / (1.3 * self._fan_floor)
-        if frame.slow_span_min:
-            self._fan_min += frame.slow_span_min * healthy
-            rate = frame.slow_span_min / np.minimum(self._fan_min, _FAN_MEMORY_MIN)
-            follow(self._fan_place, np.where(healthy & ~(alone > 1), places, np.nan), rate)
+def _gpu_views(baselines: Baselines, floor: float, count: int) -> Views:
+    risen = np.fmax(*baselines.residuals[:, Model.TOP_GPU]) / floor
+    return {
+        Model.GPU: baselines.scores(Model.GPU, floor / count**0.5),
+        Model.TOP_GPU: _hottest(baselines, Model.GPU, Model.TOP_GPU, floor, count, 0),
+        # One GPU leaves the other working ones, and it is the one that moved.
+        Model.GPU_GAP: np.minimum(baselines.scores(Model.GPU_GAP, floor), risen),
+    }
 
-        def read(row: int) -> Reading:
-            one = not together[row] > alone[row] and alone[row] == alone[row]
-            fan = int(np.nanargmax(lags[:, row] if one else speeds[:, row]))
-            observed = frame.values[fans][fan, row]
-            lag = lags[fan, row] if one else all_lag[row]
-            expected = np.exp(speeds[fan, row] + lag) * channels.full_speed[fan, 0]
-            signal = self._layout.signals[fans][fan]
-            return Reading(signal, observed, expected, signal if one else "every fan")
 
-        return Finding(checks.FAN, np.fmax(together, alone), read, frame.span_min)
+def _cpu_views(baselines: Baselines, segments: Segments, floor: float, count: int) -> Views:
+    # Where jobs of equal power differ much in heat, a few differ by far more.
+    tail = _TAIL * np.fmax(baselines.edges[LIFETIME, Model.CPU] - _TAME_C, 0)
+    slack = np.array([tail, tail * segments.change])
+    slow = baselines.scores(Model.SLOW_CPU, _SLOW_SHARE * floor, slack / 2)[:1]
+    return {
+        Model.CPU: baselines.scores(Model.CPU, floor, slack),
+        Model.TOP_CPU: _hottest(baselines, Model.CPU, Model.TOP_CPU, floor, count, slack),
+        Model.SLOW_CPU: slow / (1 + (_SLOW_PROVEN_MIN / baselines.fits.learnt_min) ** 2),
+    }
+
+
+def _chips(
+    check: Check,
+    frame: Frame,
+    parts: slice,
+    views: Views,
+    allocation: Allocation,
+    baselines: Baselines,
+    span_min: float,
+) -> Finding:
+    scores = np.concatenate(list(views.values()))
+
+    def read(row: int) -> Reading:
+        part = parts.start + int(np.argmax(zero_filled(frame.values[parts, row])))
+        which, view = divmod(int(np.nanargmax(scores[:, row])), 2)
+        observed = frame.values[part, row]
+        excess = baselines.residuals[view, list(views)[which], row]
+        return Reading(frame.layout.signals[part], observed, observed - excess)
+
+    return Finding(check, allocation.beyond_peers(np.fmax.reduce(scores)), read, span_min)

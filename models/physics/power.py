@@ -37,7 +37,8 @@ class Power:
         x = channels.values
         idle_w = baselines.expected[Model.IDLE]
         idle_floor = np.maximum(self._settings.idle_power_floor * idle_w, _LEAST_W)
-        working = (x[C.POWER] - idle_w) / idle_floor
+        types_idle_w = idle_w - np.fmax(baselines.fits.biases[Model.IDLE], 0)
+        working = (x[C.POWER] - types_idle_w) / idle_floor
         unallocated = self._unallocated(frame, channels, allocation, segments, working)
         yield unallocated
 

@@ -19,6 +19,7 @@ _SWING_MEMORY_MIN = 1440
 _SWING_SIGMAS = 3.5
 _PDU_MEMORY_MIN = 4 * 1440
 _PDU_WARM_UP_MIN = 30
+_MOST_PDU_W = 2e6
 _PDU_SIGMAS = 4.5
 _GAIN_DOUBT = 0.15  # of a change in load, until the rack has shown its gain
 
@@ -77,7 +78,7 @@ class RackPower:
         members = np.bincount(rack_of, metered)
         changed = members != self._members
         self._members[:], self._learnt_min[changed] = members, 0
-        pdu[(pdu <= 0) | (members == 0)] = np.nan
+        pdu[(pdu <= 0) | (pdu > _MOST_PDU_W) | (members == 0)] = np.nan
 
         mean_nodes, mean_pdu, mean_square, mean_product = self._moments
         spread = np.maximum(mean_square - mean_nodes**2, 0)

@@ -18,6 +18,7 @@ class Fit(NamedTuple):
     slopes: Array  # [feature, node]
     intercepts: Array
     biases: Array  # against the group; NaN for a node with too few samples
+    support: Array  # how many it has
     lowest: Array  # the range of each node's predictions: beyond it, its gain is a guess
     highest: Array
     whitening: Array  # [direction, feature and 1]: gives length 1 at the edge of what was seen
@@ -50,6 +51,7 @@ def fit_nodes(features: Array, target: Array) -> Fit:
         natural[:, None] * (1 + gains),
         (level - natural @ centre) * (1 + gains) + offsets,
         biases,
+        usable.sum(0),
         np.fmin.reduce(own),
         np.fmax.reduce(own),
         _whitening((known - centre[:, None]) / scale[:, None], centre, scale),

@@ -21,6 +21,7 @@ from rackwatch.models.workload.segments import Segments
 _SURPRISE = 30.0  # in nats; far beyond chance, because repeats come in runs
 _ALONE_MARGIN, _JOINT_MARGIN = 4.0, 2.5  # times the longest run that is usual for the type
 _FEWEST_JOINT_SAMPLES = 8
+_RESTING = 2.5  # times as long on an idle node, whose readings do rest
 _LIVELY_RATE = 0.3  # a sensor that changes in fewer samples is too coarse to judge by chance
 _FROZEN_MIN = 120
 _WITNESS_MIN = 20
@@ -54,7 +55,7 @@ class Flatlines:
         contradicted = self._contradicted(audit, channels, segments, baselines) & (samples >= 3)
         stuck = (
             self._alone_too_long(audit, samples)
-            | self._jointly_too_long(frame, audit)
+            | self._jointly_too_long(frame, audit, baselines.heavy)
             | contradicted
         )
         stuck &= moved & (audit.last > 0)
@@ -74,14 +75,15 @@ class Flatlines:
             long &= -samples * np.log1p(-0.95 * audit.change_rate) >= 2 * _SURPRISE
         return long
 
-    def _jointly_too_long(self, frame: Frame, audit: Audit) -> Array:
+    def _jointly_too_long(self, frame: Frame, audit: Audit, heavy: Array) -> Array:
         """Each may rest by chance; power and every CPU at once hardly ever do."""
         layout, core = self._layout, self._core & (audit.changes > 1) & (audit.missing_min == 0)
         joint_min = np.where(core, audit.flat_min, np.inf).min(0)
         joint_min[core.sum(0) < 2] = np.nan
         record = self._longest_joint_min
         np.fmax(record * (1 - frame.slow_span_min / RECORD_MEMORY_MIN), joint_min, out=record)
-        long = joint_min >= max(self._least_min, _FEWEST_JOINT_SAMPLES * frame.span_min)
+        least_min = max(self._least_min, _FEWEST_JOINT_SAMPLES * frame.span_min)
+        long: Array = joint_min >= np.where(heavy, least_min, _RESTING * least_min)
         if long.any():
             others = np.where(joint_min == joint_min, record, np.nan)
             usual, _ = group_quantile(others, layout.type_of, len(layout.types), 0.85)
@@ -106,6 +108,8 @@ class Flatlines:
         self._witnessed[:, audit.flat_min < _WITNESS_MIN / 2] = np.nan
         # One socket may idle while the other works, so the CPUs are contradicted only together.
         swung: Array = (high - low >= 1) & (audit.flat_min >= _WITNESS_MIN)
+        # Witnesses that lagged, and have now come round to the reading, contradict nothing.
+        swung[power] &= (abs(witness[power] - 1 / _POWER_SWING) >= 0.7) | self.suspect[power]
         # Power that stays at a job's level, to the watt, after the job has gone.
         outlived = audit.flat_min[power] >= segments.age_min + _WITNESS_MIN / 2
         swung[power] |= outlived & (

@@ -59,6 +59,7 @@ class Peers:
         scores[self._learnt_min < _WARM_UP_MIN] = np.nan
         if frame.slow_span_min:
             self._out_of_place[:] = self._from_the_start(x, allocation, limit)
+            self._out_of_place[~(segments.recent[C.SWING] > 0)] = np.nan  # its sensor may be frozen
         scores = np.fmax(scores, self._out_of_place * (place + departure) / place)
         scores[allocation.in_service & ~has_peers] = 0
         self._learn(frame, place, departure, limit, healthy & ~(scores > 1.5))
