@@ -12,6 +12,8 @@ from rackwatch.models.preprocess.layout import Layout
 
 _TOGETHER_S = 900  # onsets this close are taken to share a cause
 _SPREADING_S = 3600  # heat takes this long to cross a room
+# Many nodes may have these at once, yet neither the rack's air nor its power is the cause.
+_NODES_OWN = (Kind.MEMORY_LEAK, Kind.CPU_EXHAUSTION, Kind.IDLE_ALLOCATION, Kind.STUCK_SENSOR)
 _RACK_SHARE = 0.4
 _FEWEST_IN_RACK = 3
 _FEWEST_SCATTERED = 4  # fewer may well be coincidence, and are each worth a page
@@ -104,7 +106,7 @@ def extent(lead: Episode, members: list[Episode], phases: Phases) -> Extent:
     alike = [member for member in members if member.check is check and not check.of_rack]
     racks = {member.subject for member in members if member.check.of_rack}
     one_job = all(_same_job(lead, member, phases) for member in alike)
-    if not (check.standing or one_job):
+    if check.kind not in _NODES_OWN and not (check.standing or one_job):
         racks |= _crowded_racks(alike, layout)
     scope: Scope = "group" if len(alike) > 1 or len(racks) > 1 else "node"
     if "" in racks or (len(racks) > 1 and 2 * len(racks) >= len(layout.racks)):
