@@ -6,6 +6,7 @@ from typing import Any
 from rackwatch.core.alerts import Evidence, JobShare, Kind
 from rackwatch.core.hostlist import fold
 from rackwatch.core.times import format_duration
+from rackwatch.models import checks
 from rackwatch.models.alerting.grouping import Extent
 from rackwatch.models.diagnosis.advice import ADVICE
 from rackwatch.models.diagnosis.sentences import describe
@@ -18,6 +19,7 @@ _MOST_EVIDENCE = 8
 _MOST_JOBS = 20
 _LONGEST_HOSTLIST = 120
 _NEAR_LIMIT_C = 10  # 85 C under the default limit: evidence, never a page
+_UNGRADED = (checks.OUTLIER, checks.UNUSED)  # their scores say yes or no, not how far
 
 
 def explain(
@@ -58,6 +60,8 @@ def _summary(lead: Episode, extent: Extent) -> str:
     sentence = describe(lead.check, lead.subject, lead.reading)
     if extent.scope == "node" or (lead.check.of_rack and len(extent.racks) == 1):
         return sentence
+    if extent.scope == "cluster":  # a pager may show only the first words
+        return f"{len(extent.nodes)} nodes across the cluster are affected: {sentence}"
     hostlist = fold(extent.racks if extent.scope == "rack" or lead.check.of_rack else extent.nodes)
     where = f" ({hostlist})" if 0 < len(hostlist) <= _LONGEST_HOSTLIST else ""
     return f"{sentence}; {len(extent.nodes)} nodes are affected{where}"
@@ -66,7 +70,7 @@ def _summary(lead: Episode, extent: Extent) -> str:
 def _evidence(episode: Episode) -> Evidence:
     check, reading = episode.check, episode.reading
     text = describe(check, episode.subject, reading)
-    if check.phase != "I":
+    if check.phase != "I" and check not in _UNGRADED:
         times = episode.score_minutes / max(episode.minutes, 1)
         text += (
             f": {times:.1f} times the edge of normal, over {format_duration(episode.minutes * 60)}"

@@ -27,8 +27,10 @@ def nocona_cold():
 
 
 def test_noconas_frozen_power_readings_are_one_page(nocona_cold):
-    (page,) = [p for p in nocona_cold if p["kind"] == "stuck_sensor" and p["raised_at"] < SPLIT]
-    assert page["scope"] == "group" and len(page["nodes"]) >= 10
+    stuck = [p for p in nocona_cold if p["kind"] == "stuck_sensor" and p["raised_at"] < SPLIT]
+    (group,) = [page for page in stuck if page["scope"] == "group"]
+    assert len(group["nodes"]) == 13
+    assert [page for page in stuck if {*page["nodes"]} & {*group["nodes"]}] == [group]
 
 
 def test_noconas_racing_fans_are_one_page(nocona_cold):

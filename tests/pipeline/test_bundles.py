@@ -77,6 +77,11 @@ def test_restarts_change_nothing_under_a_trained_bundle(trained):
     assert seen.log == run(trained).log
 
 
+def test_a_job_that_leaves_every_learnt_pattern_pages_once(trained):
+    minutes = simulate(scripted(Fault(Kind.ARCHETYPE_DRIFT, 5, 360, 560)))
+    assert run(trained, minutes).said == [(Kind.ARCHETYPE_DRIFT, ("c06",))]
+
+
 def test_a_new_bundle_keeps_an_open_page(trained):
     minutes = simulate(FAULTY)
     seen = run(Bundle.starter(), minutes[:70])

@@ -13,7 +13,7 @@ from rackwatch.models.training.faults import FAULT_KINDS
 
 QUIET = scripted()
 FANS = [f"fan{number}_rpm" for number in (1, 2, 3, 4)]
-# Each kind's node, and how many minutes its fault lasts.
+# Each kind's node, and how many minutes its fault lasts. Archetypes need a trained bundle.
 PLACES = {
     Kind.IDLE_POWER: (7, 120),
     Kind.PEER_DIVERGENCE: (2, 120),
@@ -24,7 +24,6 @@ PLACES = {
     Kind.JOB_EXCESS_POWER: (5, 120),
     Kind.STUCK_SENSOR: (1, 200),
     Kind.GPU_THERMAL_RUNAWAY: (10, 90),
-    Kind.ARCHETYPE_DRIFT: (5, 200),
     Kind.RACK_COMMON_MODE: (0, 90),
     Kind.CROSS_PLANE_DRIFT: (0, 180),
     Kind.MEMORY_LEAK: (4, 420),

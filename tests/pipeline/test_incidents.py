@@ -43,7 +43,7 @@ def test_a_warm_room_is_one_incident(stagger_min):
         minutes = warmer(minutes, 360 + rack * stagger_min, NODES[8 * rack : 8 * rack + 8])
     (page,) = watch(minutes).pages
     assert (page.kind, page.scope, page.nodes) == (Kind.RACK_COMMON_MODE, "cluster", NODES)
-    assert page.tier is Tier.CRITICAL
+    assert page.tier is Tier.CRITICAL and page.summary.startswith("32 nodes across the cluster")
 
 
 def test_one_finding_on_scattered_nodes_is_one_group():
