@@ -34,8 +34,11 @@ class Telemetry:
             *(f"TRY_CAST({number} AS FLOAT) AS v{place}" for place, number in enumerate(numbers)),
             *(f"{table.text(name)} AS {name}" for name in self._texts),
         ]
-        given = ["time", "node", *filter(_OURS.fullmatch, names)]
-        filled = " OR ".join(f"{table.text(name)} IS NOT NULL" for name in given)
+        # A row with neither key is empty or gives units, unless it holds a reading.
+        readings = (table.number(name, strict=False) for name in filter(_OURS.fullmatch, names))
+        filled = " OR ".join(
+            f"{cell} IS NOT NULL" for cell in (table.text("time"), node, *readings)
+        )
         table.store(
             "telemetry", f"SELECT {', '.join(cells)} FROM {table.source} WHERE {filled} ORDER BY 1"
         )

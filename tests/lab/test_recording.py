@@ -35,6 +35,7 @@ SPELLINGS = {
     "header case": "Time, Node ,POWER_W,Fan1 RPM\n" + "".join(ROWS),
     "title rows": "Rack 1, March\n\n" + TELEMETRY,
     "empty rows": TELEMETRY.replace("5700\n", "5700\n\n,,,\n") + "\n",
+    "units row": HEADER + ",,W,rpm\n" + "".join(ROWS),
     "any order": HEADER + "".join(ROWS[::-1]),
     "repeated rows": TELEMETRY + "".join(ROWS),
     "offset": TELEMETRY.replace("T12", "T14").replace("Z", "+02:00"),
