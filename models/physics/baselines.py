@@ -27,6 +27,7 @@ _SMOOTHING_MIN = np.array([[relation.smoothing_min] for relation in RELATIONS.va
 _COMMON_SHIFTS = np.array([[relation.common_shift] for relation in RELATIONS.values()], np.float32)
 _BY_JOB = np.array([[relation.varies_by_job] for relation in RELATIONS.values()])
 _SLOW = _SMOOTHING_MIN > 10
+_WILD_C = 8  # one wild reading moves a long average no further than one this far off
 _SHIFTING = np.flatnonzero(_COMMON_SHIFTS)
 _PROFILE_MIN = 20
 _EXTRAPOLATION = 0.3  # of the distance beyond the node's own experience
@@ -113,6 +114,12 @@ class Baselines:
         self._present = 0 * now
         starting = _SLOW & (self.residuals != self.residuals)  # a long average starts from zero
         np.copyto(self.residuals, self._present, where=starting)
+        np.minimum(
+            np.maximum(now, self.residuals - _WILD_C),
+            self.residuals + _WILD_C,
+            out=now,
+            where=_SLOW,
+        )
         follow(self.residuals, now, rates)
         if frame.slow_span_min:  # once the heat has plainly gone, its long average goes too
             slow, quick = (
