@@ -19,7 +19,7 @@ _SENTENCES = {
     checks.ARCHETYPE: "left every known workload pattern: {signal} went from {expected} to {observed}",
     checks.FAN: "has {detail} slowed to {observed}, against an expected {expected} ({share})",
     checks.GPU_HEAT: "has {part} at {observed}, {over} over what its power and inlet explain",
-    checks.INLET: "takes in air at {observed}, {over} over what its neighbours imply",
+    checks.INLET: "takes in air at {observed}, {over} over what its neighbours imply{detail}",
     checks.CPU_HEAT: "has {part} at {observed}, {over} over what its power and inlet explain",
     checks.UNALLOCATED: "has {signal} at {observed}, where its allocation explains {expected}",
     checks.IDLE_POWER: "draws {observed} with no job, against a baseline of {expected} ({gap}, {share})",

@@ -17,6 +17,7 @@ from rackwatch.models.workload.segments import Segments
 
 _ONE_PART = 1.3  # one part is noisier than the mean, and needs less of the mean's support
 _TAME_C, _TAIL = 2.5, 0.8
+_FANS_RESPOND = 0.03  # this share faster than their load explains
 _SLOW_SHARE = 0.5  # of the floor, for heat that lasts many hours
 _SLOW_PROVEN_MIN = 1440  # how far such averages wander is not known sooner
 
@@ -46,7 +47,9 @@ def _inlet(frame: Frame, baselines: Baselines, floor: float) -> Finding:
     def read(row: int) -> Reading:
         inlet = frame.signal(signals.INLET)[row]
         excess = np.fmax(*baselines.residuals[:, Model.INLET, row])
-        return Reading(signals.INLET, inlet, inlet - excess)
+        unmoved = baselines.residuals[LIFETIME, Model.FAN, row] < _FANS_RESPOND
+        detail = ", and its fans have not sped up" if unmoved else ""
+        return Reading(signals.INLET, inlet, inlet - excess, detail)
 
     return Finding(
         checks.INLET, np.fmax(*baselines.scores(Model.INLET, floor)), read, frame.span_min
