@@ -60,7 +60,7 @@ class Phases:
 
     def examine(self, minute: Minute, healthy: Array, healthy_racks: Array) -> list[Finding]:
         """Judge the minute, then learn from its `healthy` nodes and racks."""
-        frame = self.frame = self._prepare(minute)
+        frame = self.frame = self._prepare(minute, healthy)
         self.healthy = healthy
         allocation, segments, baselines = self.allocation, self.segments, self.baselines
         channels, x = self.channels, self.channels.values
@@ -96,11 +96,11 @@ class Phases:
             baselines.learn(frame, x, allocation, segments, healthy)
         return findings
 
-    def _prepare(self, minute: Minute) -> Frame:
+    def _prepare(self, minute: Minute, healthy: Array) -> Frame:
         layout = self.layout
         values = layout.arrange(minute.values)
         self._ranges.mask(values)
-        off, awake = self._regimes.update(minute, values)
+        off, awake = self._regimes.update(minute, values, healthy)
         slow = minute.time // SLOW_S != self._time // SLOW_S
         self._time[...] = minute.time
         span_min, slow_span_min = minute.span_s / 60, max(minute.span_s, SLOW_S) / 60 * bool(slow)

@@ -32,7 +32,7 @@ class State:
         dtype: DTypeLike = np.float32,
         of_regime: bool = True,
     ) -> Array:
-        """An axis is a label set's name or a length. `forget` clears arrays that are `of_regime`."""
+        """An axis is a label set's name or a length. `forget` clears it if `of_regime`."""
         shape = [len(self.labels[axis]) if isinstance(axis, str) else axis for axis in axes]
         array = self.arrays[name] = np.full(shape, fill, dtype)
         if name in self._inherited:

@@ -15,7 +15,7 @@ try:
     import torch
 except ModuleNotFoundError:
     raise InputError(
-        "training nodesentry or cloudens needs PyTorch: run pip install 'rackwatch[deep]', "
+        "training nodesentry or cloudens needs PyTorch: pip install '.[deep]' in the checkout, "
         "or choose another detector"
     ) from None
 

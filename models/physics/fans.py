@@ -15,6 +15,7 @@ from rackwatch.models.preprocess.layout import Layout
 from rackwatch.models.state import State
 
 _FAN_MEMORY_MIN = 720
+_AT_ZERO = 1.55  # a flat 0 may be a restarting BMC or a collector's filler, so it must last longer
 
 
 class Fans:
@@ -53,4 +54,6 @@ class Fans:
             signal = self._layout.signals[fans][fan]
             return Reading(signal, observed, expected, part_name(signal) if one else "every fan")
 
-        return Finding(checks.FAN, np.fmax(together, alone), read, frame.span_min)
+        scores = np.fmax(together, alone)
+        np.minimum(scores, _AT_ZERO, out=scores, where=(channels.fans == 0).any(0))
+        return Finding(checks.FAN, scores, read, frame.span_min)

@@ -7,7 +7,7 @@ import numpy as np
 from rackwatch.core import signals
 from rackwatch.models import checks
 from rackwatch.models.checks import CERTAIN, Finding, Reading
-from rackwatch.models.physics.baselines import Baselines
+from rackwatch.models.physics.baselines import LIFETIME, Baselines
 from rackwatch.models.physics.relations import Model
 from rackwatch.models.preprocess.frame import Frame
 
@@ -28,6 +28,8 @@ def check_fleet(frame: Frame, baselines: Baselines) -> Iterator[Finding]:
         biases * _DIRECTIONS / np.maximum(_SIGMAS * baselines.fits.bias_sigma[_MODELS], _FLOORS)
     )
     ratios += 0 * baselines.observed[_SEEN_IN]
+    # A baseline that the node has since left says nothing about it now.
+    ratios[baselines.residuals[LIFETIME, _MODELS] / biases < -0.5] = 0
     worst = np.fmax.reduce(ratios)
 
     def read(row: int) -> Reading:

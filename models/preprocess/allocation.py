@@ -71,7 +71,7 @@ class Allocation:
         return beyond
 
     def _serves(self, frame: Frame) -> Array:
-        """Login and storage nodes that a recording does not mark: never a job, yet often at work."""
+        """Login and storage nodes that nothing marks: never a job, yet often at work."""
         seen, working = self._jobless_min
         if frame.slow_span_min:
             use = np.fmax(frame.signal(CPU_UTIL) / 100, frame.signal(CPU_LOAD) / self.cpus)

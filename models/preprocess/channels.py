@@ -58,6 +58,7 @@ _DIRECT = {
     C.INLET: signals.INLET,
 }
 _LAGS_MIN = np.array([2.0, 8.0])[:, None, None]
+_STALE_MIN = 8  # after a longer gap, a lag starts again
 _USUAL_INLET_C = 22  # stands in on a site with no inlet sensor; baselines absorb the error
 _OFFSET_MEMORY_MIN = 1440
 _WORKING_RISE_C, _LOPSIDED = 20, 0.45  # a GPU that is cooler, or further behind, may be idle
@@ -69,6 +70,7 @@ class Channels:
         self._layout = layout
         self._direct = np.array(list(_DIRECT)), np.array([layout.row[s] for s in _DIRECT.values()])
         self._lagged = state.array("lagged", 2, 4, "node", of_regime=False)
+        self._gap_min = state.array("lag_gap_min", 4, "node", fill=0, of_regime=False)
         self._offset = state.array("inlet_offset", "node")
         self._offset_min = state.array("inlet_offset_min", "node", fill=0)
         self._shift = state.array("rack_shift", "rack", fill=0, of_regime=False)
@@ -84,6 +86,9 @@ class Channels:
         x[self._direct[0]] = values[self._direct[1]]
         x[C.GPU_USE] /= 100
         drives = x[C.POWER : C.POWER_LAG]
+        self._gap_min += frame.span_min
+        self._gap_min *= drives != drives
+        self._lagged[:, self._gap_min > _STALE_MIN] = np.nan
         follow(self._lagged, drives, smoothing(frame.span_min, _LAGS_MIN))
         x[C.POWER_LAG : C.LOG_POWER] = (self._lagged + 0 * drives).reshape(8, -1)
         x[C.LOG_POWER] = np.log(x[C.POWER_LAG])

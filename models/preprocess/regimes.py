@@ -26,14 +26,14 @@ class Regimes:
         self._was_off = state.array("was_off", "node", fill=0, dtype=bool, of_regime=False)
         self._versions: object = None
 
-    def update(self, minute: Minute, values: Array) -> tuple[Array, Array]:
+    def update(self, minute: Minute, values: Array, healthy: Array) -> tuple[Array, Array]:
         """Return which nodes are off, and which are awake."""
         off = self._off(values)
         asleep = off | _ASLEEP[minute.states]
         if minute.maintenance or self._in_window.any():
             asleep |= self._follow_windows(minute)
         if minute.firmware != self._versions:
-            self._follow_firmware(minute)
+            self._follow_firmware(minute, healthy)
         self._slept_at[asleep] = minute.time
         return off, self._slept_at < minute.time - _BOOT_S
 
@@ -58,11 +58,12 @@ class Regimes:
         self._in_window[:] = inside
         return inside
 
-    def _follow_firmware(self, minute: Minute) -> None:
+    def _follow_firmware(self, minute: Minute, healthy: Array) -> None:
         self._versions = minute.firmware
         texts = (minute.firmware.get(node, "") for node in self._layout.fleet.nodes)
         versions = np.array([zlib.crc32(text.encode()) for text in texts])
-        self._renew((versions != self._firmware) & (versions != 0) & (self._firmware != 0))
+        updated = (versions != self._firmware) & (versions != 0) & (self._firmware != 0)
+        self._renew(updated & healthy)  # new firmware must not make an open fault the new normal
         np.copyto(self._firmware, versions, where=versions != 0)
 
     def _renew(self, nodes: Array) -> None:

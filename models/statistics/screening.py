@@ -104,10 +104,10 @@ class Screening:
                 "strangeness", self.excess[row], 0, FEATURES[strangest].replace("_", " ")
             )
 
-        # Only a fresh departure that every detector sees counts; plateaus are for the physics.
+        # Only a fresh departure that several detectors all see counts: one alone pages falsely.
         agreed = np.fmin.reduce(self.by_detector) / _STRANGE * (self.rank > _FRESH_RANK)
         scores = np.full(size, np.nan, np.float32)
-        scores[nodes] = agreed[nodes]
+        scores[nodes] = agreed[nodes] * (len(screens) > 1)
         yield Finding(checks.STRANGE, scores, read, steps * frame.span_min)
 
     def _score(self, frame: Frame, screens: Mapping[str, Screen], nodes: slice) -> None:

@@ -13,11 +13,13 @@ from rackwatch.models.workload.archetypes import Archetypes
 
 _FEWEST_JOBS = 30  # with fewer, "every known pattern" means nothing
 _FEWEST_PARTS = 3
+_UNMETERED = 1.4  # with only those, a new phase looks much like a drift, so patterns are wider
 _MOST_ROWS = 1500
 _SMALLEST_CLUSTER = 10
 _CLUSTER_COUNTS = (4, 8, 12)
+_AS_GOOD = 0.1  # of silhouette; within this the finer clustering wins, as it fits more closely
 _LEAST_SPREAD = 0.1  # of the spread over all jobs, in any direction
-_EDGE = 1.3  # times the distance that 99% of members stay within
+_EDGE = 1.3  # times the distance that 95% of members stay within
 
 
 def fit_archetypes(signatures: Array, jobs: Array, seed: int) -> Archetypes | None:
@@ -32,10 +34,11 @@ def fit_archetypes(signatures: Array, jobs: Array, seed: int) -> Archetypes | No
     groups = [profiles[labels == label] for label in np.unique(labels)]
     forests = tuple(fit_forest(group, seed, trees=50) for group in groups)
     edges = [np.quantile(Graph(f).run(g), 0.9) for f, g in zip(forests, groups, strict=True)]
+    caution = _UNMETERED if len(columns) == _FEWEST_PARTS else 1
     return Archetypes(
         columns,
         np.stack([group.mean(0) for group in groups]),
-        np.stack([_whitening(group / scale) / scale[:, None] for group in groups]),
+        np.stack([_whitening(group / scale) / scale[:, None] for group in groups]) / caution,
         np.array(edges),
         forests,
     )
@@ -48,8 +51,14 @@ def _cluster(rows: Array, seed: int) -> Array:
     with warnings.catch_warnings(action="ignore"):  # that identical jobs give too few clusters
         candidates = [method.fit_predict(rows) for method in methods]
     split = [labels for labels in candidates if len(np.unique(labels)) > 1]
-    best: Array = max(split, key=lambda found: silhouette_score(rows, found), default=candidates[0])
-    return best
+    silhouettes = [silhouette_score(rows, labels) for labels in split]
+    good = (
+        labels
+        for labels, silhouette in zip(split, silhouettes, strict=True)
+        if silhouette >= max(silhouettes) - _AS_GOOD
+    )
+    finest: Array = max(good, key=lambda labels: len(np.unique(labels)), default=candidates[0])
+    return finest
 
 
 def _merge_small(rows: Array, labels: Array) -> Array:
@@ -64,8 +73,12 @@ def _merge_small(rows: Array, labels: Array) -> Array:
 
 
 def _whitening(rows: Array) -> Array:
-    variances, axes = np.linalg.eigh(np.cov(rows.T))
-    whitening = axes / np.sqrt(variances.clip(0) + _LEAST_SPREAD**2)
-    distances = np.linalg.norm((rows - rows.mean(0)) @ whitening, axis=1)
-    scaled: Array = whitening / (_EDGE * max(np.quantile(distances, 0.99), 3))
+    """Shaped by the cluster's core, so that strays and past faults do not stretch it."""
+    offsets, core = rows - rows.mean(0), np.ones(len(rows), bool)
+    for _ in range(2):
+        variances, axes = np.linalg.eigh(np.cov(offsets[core].T))
+        whitening = axes / np.sqrt(variances.clip(0) + _LEAST_SPREAD**2)
+        distances = np.linalg.norm(offsets @ whitening, axis=1)
+        core = distances <= np.quantile(distances, 0.9)
+    scaled: Array = whitening / (_EDGE * max(np.quantile(distances, 0.95), 3))
     return scaled

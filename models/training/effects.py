@@ -15,7 +15,7 @@ _FROM_BMC = re.compile(r"(.*_)?power_w|.*_temp_c|fan\d+_.*")
 
 
 class Patch:
-    """The readings that one fault may change: `values` is `[step, node, signal]`, `pdu` `[step]`."""
+    """What one fault may change: `values` is `[step, node, signal]`, `pdu` `[step]`."""
 
     def __init__(
         self,

@@ -22,7 +22,7 @@ _IDLE, _SHARED, _UNUSABLE = 0, -1, -2
 def inject(
     stretch: Stretch, since: int, rate: float, seed: int, kinds: Collection[Kind] = FAULT_KINDS
 ) -> tuple[Stretch, list[Label]]:
-    """Try for `rate` faults in 1,000 node-days from `since` on; those with no place are left out."""
+    """Try for `rate` faults in 1,000 node-days from `since` on; some may find no place."""
     injector = _Injector(stretch, seed)
     node_days = len(stretch[0].fleet.nodes) * max(stretch[-1].time - since, 0) / DAY
     odds = np.array([FAULT_KINDS[kind].odds for kind in kinds], float)

@@ -15,6 +15,7 @@ SETTLE_MIN = 10  # start-up says little about the rest
 _FORMING_MIN = 60  # after this the profile hardly moves, so that a slow drift stands out
 _MEMORY_MIN = 720
 _RECENT_MIN = 10.0
+_CORE = np.array([Channel.POWER, Channel.CPU_POWER, Channel.CPU_RISE, Channel.GPU_RISE])
 _HABITS = np.array([Channel.MEM_USED, Channel.ROOT_CPU_USE, Channel.GPU_USE])
 _NEW_HABIT = np.array([[25], [0.15], [0.3]], np.float32)
 
@@ -52,7 +53,11 @@ class Segments:
         span = frame.slow_span_min
         settled = self.age_min >= SETTLE_MIN
         follow(self.recent, np.where(settled, channels, np.nan), smoothing(span, _RECENT_MIN))
-        learning = settled & healthy
+        # A profile's channels must be means of the same minutes, or they do not fit each other.
+        given, held = np.isfinite(channels[_CORE]), np.isfinite(self.profile[_CORE])
+        returned = (given & ~held).any(0) & (self.learnt_min > 0)
+        self.profile[:, returned], self.learnt_min[returned] = np.nan, 0
+        learning = settled & healthy & (returned | ~(held & ~given).any(0))
         self.learnt_min += learning * np.float32(span)
         rate = span / np.where(self.learnt_min > _FORMING_MIN, _MEMORY_MIN, self.learnt_min)
         follow(self.profile, np.where(learning, channels, np.nan), rate)

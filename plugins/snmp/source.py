@@ -26,7 +26,7 @@ class SnmpPdu:
         if settings is None:
             raise InputError(f"{config.address} needs snmp.community_file, or a v3 snmp.username")
         if not find_spec("pysnmp"):
-            raise InputError(f"{config.address} needs SNMP: pip install 'rackwatch[snmp]'")
+            raise InputError(f"{config.address} needs SNMP: pip install '.[snmp]' in the checkout")
         from rackwatch.plugins.snmp.session import Session
 
         self.name = name

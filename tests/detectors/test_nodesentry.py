@@ -160,5 +160,5 @@ def test_training_without_pytorch_names_the_extra(name, tmp_path):
     command = [sys.executable, "-m", "rackwatch", "score", table, table, "--detector", name]
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 2
-    assert "rackwatch[deep]" in done.stderr
+    assert ".[deep]" in done.stderr
     assert "Traceback" not in done.stderr
