@@ -15,7 +15,7 @@ _SENTENCES = {
     checks.POWER_LOSS: "lost power while running a job",
     checks.MEMORY: "has memory use at {observed}, up from {expected} and rising by {detail}",
     checks.STRANGE: "behaves unlike anything in training, most of all in {detail}",
-    checks.PEERS: "draws {observed}, where its {detail} peers in the job imply {expected} ({share})",
+    checks.PEERS: "draws {observed}, where its {detail} job peers imply {expected} ({share})",
     checks.ARCHETYPE: "left all known job patterns: {signal} went from {expected} to {observed}",
     checks.FAN: "has {detail} slowed to {observed}, against an expected {expected} ({share})",
     checks.GPU_HEAT: "has {part} at {observed}, {over} over what its power and inlet explain",
